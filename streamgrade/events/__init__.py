@@ -1,0 +1,1 @@
+"""The facts that streamgrade stores, and their Avro encoding."""

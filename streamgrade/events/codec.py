@@ -1,0 +1,184 @@
+"""Avro single-object encoding: two marker bytes, the schema's fingerprint, the body."""
+
+import json
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib.resources import files
+from io import SEEK_END, BytesIO
+from typing import Any, NamedTuple
+
+from fastavro import parse_schema, schemaless_reader, schemaless_writer
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+from pydantic import ValidationError
+
+from streamgrade.events.limits import MAX_EVENT_BYTES
+from streamgrade.events.models import (
+    CaseLabelled,
+    CaseOpened,
+    Event,
+    IncidentAcknowledged,
+    TrialRecorded,
+)
+from streamgrade.events.problems import BadEventError, describe
+
+MARKER = b"\xc3\x01"
+HEADER_BYTES = 10
+SCHEMA_FILES: dict[type[Event], str] = {
+    CaseOpened: "case_opened.avsc",
+    TrialRecorded: "trial_recorded.avsc",
+    CaseLabelled: "case_labelled.avsc",
+    IncidentAcknowledged: "incident_acknowledged.avsc",
+}
+
+
+class Entry(NamedTuple):
+    """An encoded event, with what a log or a topic needs to file it."""
+
+    case_id: str
+    identity: int
+    message: bytes
+
+
+class WireSchema(NamedTuple):
+    header: bytes
+    # The canonical form has no logical types, so times stay plain integers.
+    canonical: Any
+
+
+def wire_schema(schema_text: str) -> WireSchema:
+    canonical = to_parsing_canonical_form(json.loads(schema_text))
+    header = MARKER + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
+    return WireSchema(header, parse_schema(json.loads(canonical)))
+
+
+@cache
+def published_schema(model: type[Event]) -> str:
+    return (files("streamgrade") / "schemas" / SCHEMA_FILES[model]).read_text(encoding="utf-8")
+
+
+@cache
+def own_schema(model: type[Event]) -> WireSchema:
+    return wire_schema(published_schema(model))
+
+
+def encode(event: Event) -> Entry:
+    header, schema = own_schema(type(event))
+    fields = vars(event)
+    if type(event) is TrialRecorded:
+        # Naming each union's branch spares fastavro from trying them all.
+        fields = fields | {
+            "latency_ms": _branch("double", event.latency_ms),
+            "cost_usd": _branch("double", event.cost_usd),
+            "threshold": _branch("double", event.threshold),
+            "auto_applied": _branch("boolean", event.auto_applied),
+        }
+    buffer = BytesIO(header)
+    buffer.seek(0, SEEK_END)
+    schemaless_writer(buffer, schema, fields)
+    return Entry(event.case_id, event.identity(), _within_limit(buffer.getvalue()))
+
+
+def _branch(name: str, value: object) -> tuple[str, object]:
+    return ("null" if value is None else name), value
+
+
+def _within_limit(message: bytes) -> bytes:
+    if len(message) > MAX_EVENT_BYTES:
+        raise BadEventError(f"the event is over the limit of {MAX_EVENT_BYTES >> 20} MiB")
+    return message
+
+
+class _Reading(NamedTuple):
+    writer: Any
+    reader: Any
+    validate: Callable[..., Event]
+
+
+class Decoder:
+    """Reads events of this release's schemas, and of the compatible ones in `other_schemas`."""
+
+    def __init__(self, other_schemas: Callable[[], Iterable[str]] = tuple) -> None:
+        self._other_schemas = other_schemas
+        self._readings: dict[bytes, _Reading] = {}
+
+    def decode(self, message: bytes) -> Event:
+        """Return the event, or raise BadEventError."""
+        header = _within_limit(message)[:HEADER_BYTES]
+        writer, reader, validate = self._readings.get(header) or self._learn(header)
+        buffer = BytesIO(message)
+        buffer.seek(HEADER_BYTES)
+        try:
+            fields = schemaless_reader(buffer, writer, reader)
+        except Exception as error:  # fastavro has no error class of its own for bad bytes
+            raise BadEventError(
+                f"the bytes do not fit their schema ({type(error).__name__}: {str(error)[:200]})"
+            ) from None
+        if buffer.tell() != len(message):
+            raise BadEventError("bytes follow the end of the event")
+        try:
+            return validate(fields, by_alias=False)
+        except ValidationError as error:
+            raise BadEventError(describe(error)) from None
+
+    def _learn(self, header: bytes) -> _Reading:
+        if len(header) < HEADER_BYTES or not header.startswith(MARKER):
+            raise BadEventError("not Avro single-object encoding, which starts with C3 01")
+        writer = self._find_writer(header)
+        name = str(writer.get("name")).rpartition(".")[2]
+        model = next((model for model in SCHEMA_FILES if model.__name__ == name), None)
+        if model is None:
+            raise BadEventError(f"{name} is no event that this release knows")
+        if _has_empty_items(writer):
+            raise BadEventError("its schema has an array whose items take no bytes")
+        is_own = header == own_schema(model).header
+        reader = None if is_own else parse_schema(json.loads(published_schema(model)))
+        model.model_rebuild()
+        reading = _Reading(writer, reader, model.__pydantic_validator__.validate_python)
+        self._readings[header] = reading
+        return reading
+
+    def _find_writer(self, header: bytes) -> dict[str, Any]:
+        known: dict[bytes, Any] = dict(map(own_schema, SCHEMA_FILES))
+        if header not in known:
+            known = dict(filter(None, map(_foreign_schema, self._other_schemas())))
+        if not isinstance(known.get(header), dict):
+            raise BadEventError(
+                f"unknown schema {header[2:].hex()}; copy the writer's .avsc file into the store's "
+                "schemas folder, then run `streamgrade dead-letters --retry`"
+            )
+        return dict(known[header])
+
+
+@cache
+def _foreign_schema(schema_text: str) -> WireSchema | None:
+    try:
+        return wire_schema(schema_text)
+    except Exception:  # A file that is no schema describes no message.
+        return None
+
+
+def _has_empty_items(writer: dict[str, Any]) -> bool:
+    """Whether five bytes could claim billions of array items and exhaust memory."""
+    named = writer["__named_schemas"]
+
+    def takes_no_bytes(schema: Any, enclosing: tuple[str, ...] = ()) -> bool:
+        if isinstance(schema, str):
+            if schema in named and schema not in enclosing:
+                return takes_no_bytes(named[schema], (*enclosing, schema))
+            return schema == "null"
+        if isinstance(schema, list):
+            return False
+        if "fields" in schema:
+            return all(takes_no_bytes(field["type"], enclosing) for field in schema["fields"])
+        return bool(schema.get("size") == 0)
+
+    def search(schema: Any) -> bool:
+        if isinstance(schema, list):
+            return any(map(search, schema))
+        if not isinstance(schema, dict):
+            return False
+        if "items" in schema and takes_no_bytes(schema["items"]):
+            return True
+        return any(search(schema.get(key)) for key in ("type", "fields", "items", "values"))
+
+    return search(writer)

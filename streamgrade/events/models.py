@@ -1,0 +1,130 @@
+"""The events. Each model mirrors a schema in `schemas/`, field for field.
+
+Free-form values are held as JSON text, and absent text is empty.
+"""
+
+import hashlib
+from contextlib import suppress
+from typing import Annotated, Literal, NotRequired, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, with_config
+from pydantic.alias_generators import to_camel
+from typing_extensions import TypedDict
+
+from streamgrade.events import jsontext
+from streamgrade.events.limits import MAX_NAME_CHARS
+
+Mode = Literal["shadow", "live", "offline"]
+OptionalName = Annotated[str, Field(max_length=MAX_NAME_CHARS, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Name = Annotated[OptionalName, Field(min_length=1)]
+Measure = Annotated[float, Field(ge=0, le=10**15, allow_inf_nan=False)]
+Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+
+# The aliases are the keys of the JSON records, so that errors name what the user wrote.
+_CONFIG = ConfigDict(strict=True, alias_generator=to_camel, validate_by_name=True, defer_build=True)
+
+
+class BaseEvent(BaseModel):
+    model_config = _CONFIG
+
+    id: Name
+    case_id: Name
+    at: int
+
+    def identity(self) -> int:
+        """Return what tells this event from the other events of its case."""
+        return identity_of(type(self).__name__, self.id)
+
+
+class CaseOpened(BaseEvent):
+    set_version: OptionalName = ""
+    category: OptionalName = ""
+    expected: str = ""
+    payment: str = ""
+    fixtures: str = ""
+    extra: str = ""
+
+
+@with_config(_CONFIG)
+class ToolCall(TypedDict):
+    name: str
+    args: NotRequired[Annotated[str, Field(default="null")]]
+    rejected_by_policy: NotRequired[Annotated[str, Field(default="")]]
+    extra: NotRequired[Annotated[str, Field(default="")]]
+
+
+class TrialRecorded(BaseEvent):
+    run: Name = "default"
+    mode: Mode = "shadow"
+    calls: list[ToolCall]
+    final: str
+    latency_ms: Measure | None = None
+    cost_usd: Measure | None = None
+    set_version: OptionalName = ""
+    prompt_version: OptionalName = ""
+    model: OptionalName = ""
+    tool_schema_version: OptionalName = ""
+    threshold: Probability | None = None
+    auto_applied: bool | None = None
+    extra: str = ""
+
+    def identity(self) -> int:
+        return trial_identity(self.run, self.id)
+
+
+class CaseLabelled(BaseEvent):
+    expected: str
+    set_version: OptionalName = ""
+    category: OptionalName = ""
+    source: str = ""
+    reviewer: str = ""
+    extra: str = ""
+
+
+class AcknowledgedTrial(TypedDict):
+    run: str
+    trial_id: str
+    outcome: str
+
+
+class IncidentAcknowledged(BaseEvent):
+    incidents: list[AcknowledgedTrial]
+    note: str = ""
+
+
+Event = CaseOpened | TrialRecorded | CaseLabelled | IncidentAcknowledged
+EventT = TypeVar("EventT", bound=Event)
+
+
+def identity_of(*parts: str) -> int:
+    """Hash to a signed 64-bit integer. Logs store these, so the recipe is part of their format."""
+    digest = hashlib.blake2b("\0".join(parts).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "big", signed=True)
+
+
+def trial_identity(run: str, trial_id: str) -> int:
+    return identity_of("TrialRecorded", run, trial_id)
+
+
+def is_resend(first: Event, second: Event) -> bool:
+    """Whether two events of one identity say the same, apart from what intake fills in."""
+    filled_in = {"at"}
+    if not (getattr(first, "set_version", "") and getattr(second, "set_version", "")):
+        filled_in.add("set_version")
+    one, other = (
+        {name: value for name, value in vars(event).items() if name not in filled_in}
+        for event in (first, second)
+    )
+    return one == other or _meaning(one) == _meaning(other)
+
+
+def _meaning(value: object) -> object:
+    """Rewrite JSON text in one way, since spacing and the order of keys say nothing."""
+    if isinstance(value, dict):
+        return {name: _meaning(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_meaning(item) for item in value]
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError):
+            return jsontext.dump_sorted(jsontext.parse_awkward(value))
+    return value
