@@ -1,0 +1,1 @@
+"""Statistics over graded trials. An undefined figure is None, never 0."""

@@ -1,0 +1,59 @@
+"""The matching figures that follow from counts alone. Reports and metrics share them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from streamgrade.analysis.statistics import ratio
+from streamgrade.grading.config import MatchCosts
+from streamgrade.grading.match.grader import OUTCOMES, TALLIES
+from streamgrade.grading.match.rules import CORRECT_MATCH, FORBIDDEN, PENDING, WRONG_MATCH_AUTO
+
+
+def _no_outcomes() -> dict[str, int]:
+    return dict.fromkeys(OUTCOMES, 0)
+
+
+def outcome_costs(costs: MatchCosts) -> dict[str, float]:
+    """Return each outcome's cost. `forbidden` and `pending` have none."""
+    weights = costs.model_dump()
+    return {outcome: weights[outcome] for outcome in OUTCOMES if outcome in weights}
+
+
+@dataclass
+class MatchCounts:
+    outcomes: dict[str, int] = field(default_factory=_no_outcomes)
+    auto_applied: dict[str, int] = field(default_factory=_no_outcomes)
+    labelled: int = 0
+
+    @classmethod
+    def of(cls, trials_by_code: Mapping[int, int]) -> "MatchCounts":
+        counts = cls()
+        for code, trials in trials_by_code.items():
+            outcome, labelled, auto_applied = TALLIES[code]
+            counts.outcomes[outcome] += trials
+            counts.auto_applied[outcome] += trials * auto_applied
+            counts.labelled += trials * labelled
+        return counts
+
+    @property
+    def trials(self) -> int:
+        return sum(self.outcomes.values())
+
+    @property
+    def auto_labelled(self) -> int:
+        return self.auto_applied[CORRECT_MATCH] + self.auto_applied[WRONG_MATCH_AUTO]
+
+    @property
+    def precision(self) -> float | None:
+        return ratio(self.auto_applied[CORRECT_MATCH], self.auto_labelled)
+
+    @property
+    def reviewed_matches(self) -> int:
+        """The correct matches that a person still has to look at."""
+        return self.outcomes[CORRECT_MATCH] - self.auto_applied[CORRECT_MATCH]
+
+    def total_cost(self, costs: MatchCosts) -> float | None:
+        if self.trials == self.outcomes[PENDING] + self.outcomes[FORBIDDEN]:
+            return None
+        of_outcomes = sum(cost * self.outcomes[name] for name, cost in outcome_costs(costs).items())
+        return of_outcomes + costs.review * self.reviewed_matches

@@ -1,0 +1,79 @@
+"""Graded trials as columns, and the ways to slice them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgrade.grading.task import Columns
+
+VERSION_KEYS = ("set_version", "prompt_version", "model", "tool_schema_version")
+RUN, MODE, CATEGORY = range(3)
+_NAMED_COLUMNS = ("group", "versions", "currency")
+
+
+@dataclass(frozen=True)
+class Trials:
+    columns: Columns
+    # What the numbers in the columns `group`, `versions` and `currency` stand for.
+    names: Sequence[tuple[str, ...]]
+
+    def __len__(self) -> int:
+        return len(self.columns["position"])
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        return self.columns[column]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Trials"]) -> "Trials":
+        """Join partitions, each of which numbers its own names and cases."""
+        if len(parts) == 1:
+            return parts[0]
+        names: list[tuple[str, ...]] = []
+        shifted, cases = [], 0
+        for part in parts:
+            numbers = {column: part[column] + len(names) for column in _NAMED_COLUMNS}
+            shifted.append(part.columns | numbers | {"case": part["case"] + cases})
+            names += part.names
+            cases += int(part["case"].max(initial=0)) + 1
+        return cls({key: np.concatenate([s[key] for s in shifted]) for key in shifted[0]}, names)
+
+    def take(self, which: NDArray[Any]) -> "Trials":
+        return replace(self, columns={key: column[which] for key, column in self.columns.items()})
+
+    def in_use(self, column: str) -> dict[int, tuple[str, ...]]:
+        return {n: self.names[n] for n in np.flatnonzero(np.bincount(self[column])).tolist()}
+
+    def values_of(self, column: str, part: int) -> list[str]:
+        return sorted({names[part] for names in self.in_use(column).values()})
+
+    def of_run(self, run: str) -> "Trials":
+        wanted = [number for number, group in self.in_use("group").items() if group[RUN] == run]
+        return self.take(np.isin(self["group"], wanted))
+
+    def by_category(self) -> Iterator[tuple[str, "Trials"]]:
+        categories = self.values_of("group", CATEGORY)
+        places = {category: place for place, category in enumerate(categories)}
+        place_of_group = np.zeros(len(self.names), np.min_scalar_type(len(categories)))
+        for number, group in self.in_use("group").items():
+            place_of_group[number] = places[group[CATEGORY]]
+        place_of_trial = place_of_group[self["group"]]
+        order = np.argsort(place_of_trial, kind="stable")
+        ends = np.cumsum(np.bincount(place_of_trial))
+        for category, which in zip(categories, np.split(order, ends), strict=False):
+            yield category, self.take(which)
+
+    def case_slots(self) -> NDArray[np.int64]:
+        """Number the cases below len(self), without a sort: each gets the index of a trial."""
+        slot_of_case = np.empty(int(self["case"].max(initial=0)) + 1, np.int64)
+        slot_of_case[self["case"]] = np.arange(len(self))
+        return np.asarray(slot_of_case[self["case"]])
+
+    def versions(self) -> dict[str, list[Any]]:
+        """Return the distinct values of each version label, with None where a trial has none."""
+        return {
+            key: [value or None for value in self.values_of("versions", part)]
+            for part, key in enumerate(VERSION_KEYS)
+        }

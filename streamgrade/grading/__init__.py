@@ -1,0 +1,1 @@
+"""The grading rules: pure functions of events and a config."""

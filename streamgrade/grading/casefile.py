@@ -1,0 +1,109 @@
+"""What is known of one case, and which of it applies to a trial.
+
+Times decide, and the log's order only breaks ties, so events may arrive in any order. A set
+version of "" means that the event named none.
+"""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from streamgrade.events.contents import Payment
+
+UNCATEGORISED = "uncategorised"
+
+# A label as a task keeps it: named parts, each of which a later label replaces on its own.
+LabelParts = dict[str, Any]
+
+
+class Opening(msgspec.Struct, array_like=True, gc=False):
+    at: int
+    position: int
+    category: str
+    label: LabelParts | None
+    amount_minor: int
+    currency: str
+
+
+class Labels(msgspec.Struct, array_like=True, gc=False):
+    """The label records of one set version, reduced to what still stands."""
+
+    parts: dict[str, tuple[int, Any]] = {}
+    category: tuple[int, str] | None = None
+    withdrawn_at: int | None = None
+
+
+class Facts(NamedTuple):
+    """What applies to one trial."""
+
+    set_version: str
+    category: str
+    label: LabelParts | None
+    opening: Opening | None
+    # The set versions that an unstamped trial might belong to, if there are several.
+    ambiguous_between: tuple[str, ...] = ()
+
+
+class CaseFile(msgspec.Struct, array_like=True, gc=False):
+    openings: dict[str, Opening] = {}
+    labels: dict[str, Labels] = {}
+
+    def open(
+        self,
+        set_version: str,
+        at: int,
+        position: int,
+        category: str,
+        label: LabelParts | None,
+        payment: Payment | None,
+    ) -> None:
+        current = self.openings.get(set_version)
+        if current is None or at >= current.at:
+            amount, currency = (payment["amountMinor"], payment["currency"]) if payment else (0, "")
+            self.openings[set_version] = Opening(at, position, category, label, amount, currency)
+
+    def label(self, set_version: str, at: int, category: str, parts: LabelParts | None) -> None:
+        """Take in a label record. One without parts withdraws all that is not later."""
+        labels = self.labels.get(set_version) or self.labels.setdefault(set_version, Labels())
+        if labels.withdrawn_at is not None and at < labels.withdrawn_at:
+            return
+        if parts is None:
+            labels.withdrawn_at = at
+            labels.parts = {name: part for name, part in labels.parts.items() if part[0] > at}
+            if labels.category and labels.category[0] <= at:
+                labels.category = None
+        else:
+            for name, value in parts.items():
+                if name not in labels.parts or at >= labels.parts[name][0]:
+                    labels.parts[name] = (at, value)
+        if category and (labels.category is None or at >= labels.category[0]):
+            labels.category = (at, category)
+
+    def facts_for(self, set_version: str) -> Facts:
+        """Return what applies to a trial that is stamped with `set_version`."""
+        if not set_version:
+            candidates = self._versions_for_unstamped_trial()
+            if len(candidates) > 1:
+                categories = {self.facts_for(version).category for version in candidates}
+                category = categories.pop() if len(categories) == 1 else UNCATEGORISED
+                return Facts("", category, None, None, tuple(sorted(candidates)))
+            set_version = candidates[0] if candidates else ""
+
+        opening = self.openings.get(set_version) or self.openings.get("")
+        labels = self.labels.get(set_version) or self.labels.get("")
+        category, label = (opening.category, opening.label) if opening else ("", None)
+        if labels:
+            label = dict(label) if label and labels.withdrawn_at is None else {}
+            for name, (_, value) in labels.parts.items():
+                label[name] = value
+            if labels.category:
+                category = labels.category[1]
+        return Facts(set_version, category or UNCATEGORISED, label or None, opening)
+
+    def _versions_for_unstamped_trial(self) -> list[str]:
+        if "" not in self.openings:
+            return [*self.openings] or [version for version in self.labels if version]
+        # A live case that was later copied into a case set still owns its live trials.
+        if len(self.openings) > 1 or "" in self.labels:
+            return []
+        return [*self.labels]

@@ -1,0 +1,1 @@
+"""The matching task: one bank payment, allocated to invoices or handed to a person."""

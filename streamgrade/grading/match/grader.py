@@ -1,0 +1,195 @@
+"""The matching rules, applied to events and reduced to what a view stores."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgrade.events import jsontext
+from streamgrade.events.contents import Expected
+from streamgrade.events.models import TrialRecorded
+from streamgrade.events.problems import BadEventError, quote
+from streamgrade.grading.casefile import Facts, LabelParts
+from streamgrade.grading.config import MatchConfig
+from streamgrade.grading.match import rules
+from streamgrade.grading.match.answer import Allocations, Answer, read_answer
+from streamgrade.grading.match.policy import Checks, read_ledger, run_checks
+from streamgrade.grading.task import CaseLoader, Columns, Grade, Rows, why_unlabelled
+
+DEFAULT_THRESHOLD = 0.9
+OUTCOMES = (
+    rules.CORRECT_MATCH,
+    rules.CORRECT_ABSTAIN,
+    rules.MISSED_MATCH,
+    rules.WRONG_MATCH,
+    rules.WRONG_MATCH_AUTO,
+    rules.INVALID_OUTPUT,
+    rules.FORBIDDEN,
+    rules.PENDING,
+)
+INCIDENT_OUTCOMES = (rules.WRONG_MATCH_AUTO, rules.FORBIDDEN)
+CODE = {outcome: code for code, outcome in enumerate(OUTCOMES)}
+
+_INCIDENTS_BY_CODE = [(name,) if name in INCIDENT_OUTCOMES else () for name in OUTCOMES]
+_NO_CHECKS = Checks()
+_FAILED_CHECK = (
+    "the allocations don't add up to the payment",
+    "an invoice is not in the ledger",
+    "the invoices belong to different customers",
+    "an invoice is already settled",
+)
+
+
+class MatchGrade(NamedTuple):
+    """Enough to regrade a trial under a new label or threshold without reading its trace."""
+
+    outcome: int
+    labelled: bool
+    auto_applied: bool
+    action: int
+    passes_checks: bool
+    allocations: bytes
+    confidence: float
+    threshold: float
+
+
+class Tally(NamedTuple):
+    """What one of the view's counters counts."""
+
+    outcome: str
+    labelled: bool
+    auto_applied: bool
+
+
+# In the order of their codes.
+TALLIES = [Tally(*kind) for kind in product(OUTCOMES, (False, True), (False, True))]
+
+
+def tally_codes(rows: Rows | Columns) -> NDArray[np.int64]:
+    codes = rows["outcome"].astype(np.int64) * 4 + rows["labelled"] * 2 + rows["auto_applied"]
+    return np.asarray(codes)
+
+
+def at_threshold(columns: Columns, threshold: float) -> Columns:
+    """Regrade trials as if the threshold had applied to them all, live ones too."""
+    auto = rules.would_be_applied(
+        columns["action"], columns["passes_checks"], columns["confidence"], threshold
+    )
+    wrong, wrong_auto = np.uint8(CODE[rules.WRONG_MATCH]), np.uint8(CODE[rules.WRONG_MATCH_AUTO])
+    outcome = columns["outcome"]
+    is_wrong = (outcome == wrong) | (outcome == wrong_auto)
+    return columns | {
+        "outcome": np.where(is_wrong, np.where(auto, wrong_auto, wrong), outcome),
+        "auto_applied": auto,
+        "threshold": np.full(len(auto), threshold),
+    }
+
+
+class MatchGrader:
+    columns = tuple(zip(MatchGrade._fields, ("B", "?", "?", "B", "?", "8s", "d", "d"), strict=True))
+
+    def __init__(self, config: MatchConfig, load_case: CaseLoader) -> None:
+        self._config = config
+        self._allowed_tools = frozenset(config.allowed_tools)
+        self._ledger_at = lru_cache(16)(lambda position: read_ledger(load_case(position)))
+
+    def label_parts(self, expected: Expected) -> LabelParts:
+        if expected["kind"] == "escalate":
+            return {"answer": [None, True]}
+        if expected["kind"] == "match":
+            pairs = [(item["invoiceId"], item["amountMinor"]) for item in expected["allocations"]]
+            return {"answer": [_digest(pairs), bool(expected.get("escalateAlsoAcceptable"))]}
+        raise BadEventError(
+            f"expected.kind is {quote(expected['kind'])}; "
+            'the match task takes "match" or "escalate"'
+        )
+
+    def grade(self, trial: TrialRecorded, facts: Facts) -> MatchGrade:
+        answer = read_answer(trial, self._allowed_tools)
+        action, confidence = answer.action, answer.confidence
+        threshold = self._threshold_for(trial)
+        # A check that lacks its data passes, so that missing data never hides a wrong match.
+        passes_checks = False not in self._checks(answer, facts)
+        if trial.mode == "live" and trial.auto_applied is not None:
+            auto = trial.auto_applied and action == rules.MATCHED
+        else:
+            auto = rules.would_be_applied(action, passes_checks, confidence, threshold)
+        allocations = _digest(answer.allocations) if answer.allocations else b""
+        label = facts.label["answer"] if facts.label else None
+        outcome = CODE[rules.decide(action, allocations, label, auto)]
+        return MatchGrade(
+            outcome, bool(label), auto, action, passes_checks, allocations, confidence, threshold
+        )
+
+    def regrade(self, grade: Grade, old: Facts, new: Facts) -> Grade | None:
+        if self._config.policy is not None and new.opening != old.opening:
+            return None
+        _, _, auto, action, _, allocations, _, _ = grade
+        label = new.label["answer"] if new.label else None
+        return CODE[rules.decide(action, allocations, label, auto)], bool(label), *grade[2:]
+
+    def _threshold_for(self, trial: TrialRecorded) -> float:
+        configured, recorded = self._config.threshold, trial.threshold
+        if recorded is not None and (configured is None or trial.mode == "live"):
+            return recorded
+        return DEFAULT_THRESHOLD if configured is None else configured
+
+    def _checks(self, answer: Answer, facts: Facts) -> Checks:
+        policy = self._config.policy
+        if policy is None or facts.opening is None or answer.action != rules.MATCHED:
+            return _NO_CHECKS
+        ledger = self._ledger_at(facts.opening.position)
+        return run_checks(answer.allocations, ledger, policy.tolerance_minor)
+
+    def incident_outcomes(self, grade: Grade) -> tuple[str, ...]:
+        return _INCIDENTS_BY_CODE[int(grade[0])]
+
+    def closed_by(self, before: Grade, after: Grade) -> Iterable[str]:
+        # No later fact undoes a forbidden call.
+        was_graded = before[0] != CODE[rules.PENDING]
+        return (rules.WRONG_MATCH_AUTO,) if was_graded and before[0] != after[0] else ()
+
+    def tally_codes(self, rows: Rows) -> NDArray[np.int64]:
+        return tally_codes(rows).reshape(-1, 1)
+
+    def is_pending(self, rows: Rows) -> NDArray[np.bool_]:
+        return np.asarray(rows["outcome"] == CODE[rules.PENDING])
+
+    def explain(self, trial: TrialRecorded, facts: Facts) -> tuple[str, str]:
+        answer, grade = read_answer(trial, self._allowed_tools), self.grade(trial, facts)
+        outcome = OUTCOMES[grade.outcome]
+        if answer.fault:
+            return outcome, answer.fault[0].upper() + answer.fault[1:] + "."
+        if not facts.label:
+            reason = why_unlabelled(facts)
+        elif answer.action == rules.ESCALATED:
+            verdict = "accepts that" if outcome == rules.CORRECT_ABSTAIN else "has a match"
+            reason = f"The agent escalated, and the label {verdict}."
+        elif facts.label["answer"][0] is None:
+            reason = "The agent matched, but the label says to escalate."
+        else:
+            verdict = "equal" if outcome == rules.CORRECT_MATCH else "differ from"
+            reason = f"The allocations {verdict} the label's."
+        if answer.action == rules.MATCHED:
+            reason += f" {self._why_applied(trial, grade, self._checks(answer, facts))}."
+        return outcome, reason
+
+    def _why_applied(self, trial: TrialRecorded, grade: MatchGrade, checks: Checks) -> str:
+        if trial.mode == "live" and trial.auto_applied is not None:
+            return f"The trace says that it was {'' if grade.auto_applied else 'not '}auto-applied"
+        if not grade.passes_checks:
+            return f"Not auto-applied: {_FAILED_CHECK[checks.index(False)]}"
+        verdict, verb = ("Auto", "reaches") if grade.auto_applied else ("Not auto", "is under")
+        return (
+            f"{verdict}-applied: confidence {grade.confidence} {verb} "
+            f"the threshold {grade.threshold}"
+        )
+
+
+def _digest(allocations: Allocations) -> bytes:
+    """Hash allocations as a multiset: order is free, ids and repeats are exact."""
+    return hashlib.blake2b(jsontext.dump_sorted(sorted(allocations)), digest_size=8).digest()

@@ -1,0 +1,90 @@
+"""The hard checks of a proposal against its case's frozen ledger."""
+
+import json
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from streamgrade.events import jsontext
+from streamgrade.events.contents import Payment, read_payment
+from streamgrade.events.models import CaseOpened
+from streamgrade.grading.match.answer import Allocations
+
+Invoice = dict[str, Any]
+
+
+class Ledger(NamedTuple):
+    payment: Payment | None
+    invoices: dict[str, Invoice] | None
+    rates: list[dict[str, Any]]
+
+
+class Checks(NamedTuple):
+    """Each check passed (True), failed (False) or lacked its data (None)."""
+
+    adds_up: bool | None = None
+    invoices_exist: bool | None = None
+    one_customer: bool | None = None
+    none_settled: bool | None = None
+
+
+def read_ledger(case: CaseOpened) -> Ledger:
+    """Read what the checks need. Fixtures may have any shape, so anything may be absent."""
+    try:
+        fixtures = jsontext.parse(case.fixtures)
+    except json.JSONDecodeError:
+        fixtures = None
+    if not isinstance(fixtures, dict):
+        fixtures = {}
+    listed, rates = fixtures.get("invoices"), fixtures.get("rates")
+    invoices = None
+    if isinstance(listed, list) and all(isinstance(i, dict) and "id" in i for i in listed):
+        invoices = {str(invoice["id"]): invoice for invoice in listed}
+    rates = [rate for rate in rates if isinstance(rate, dict)] if isinstance(rates, list) else []
+    return Ledger(read_payment(case.payment), invoices, rates)
+
+
+def run_checks(allocations: Allocations, ledger: Ledger, tolerance_minor: int) -> Checks:
+    if ledger.invoices is None:
+        return Checks()
+    invoices = [ledger.invoices.get(invoice_id, {}) for invoice_id, _ in allocations]
+    customers = [invoice.get("customerId") for invoice in invoices]
+    balances = [invoice.get("openMinor") for invoice in invoices]
+    known_customers = {str(customer) for customer in customers if customer is not None}
+    return Checks(
+        adds_up=_adds_up(allocations, invoices, ledger, tolerance_minor),
+        invoices_exist=all(invoices),
+        one_customer=_verdict(failed=len(known_customers) > 1, lacks_data=None in customers),
+        none_settled=_verdict(failed=0 in balances, lacks_data=None in balances),
+    )
+
+
+def _verdict(*, failed: bool, lacks_data: bool) -> bool | None:
+    return False if failed else None if lacks_data else True
+
+
+def _adds_up(
+    allocations: Allocations, invoices: list[Invoice], ledger: Ledger, tolerance_minor: int
+) -> bool | None:
+    if ledger.payment is None:
+        return None
+    total: Fraction | int = 0
+    for (_, amount), invoice in zip(allocations, invoices, strict=True):
+        rate = _minor_rate(invoice.get("currency"), ledger.payment["currency"], ledger.rates)
+        if rate is None:
+            return None
+        total += amount * rate
+    return abs(round(total) - ledger.payment["amountMinor"]) <= tolerance_minor
+
+
+def _minor_rate(source: Any, target: str, rates: list[dict[str, Any]]) -> Fraction | int | None:
+    """Return how many minor units of `target` one minor unit of `source` is worth."""
+    if source == target:
+        return 1
+    for entry in rates if isinstance(source, str) else ():
+        pair, rate = (entry.get("from"), entry.get("to")), entry.get("rate")
+        if pair in ((source, target), (target, source)) and type(rate) in (int, float) and rate:
+            from babel.numbers import get_currency_precision as places
+
+            major = Fraction(str(rate)) ** (1 if pair == (source, target) else -1)
+            return major * Fraction(10) ** (places(target) - places(source))
+    return None
