@@ -1,0 +1,1 @@
+"""The log, which is the truth, and the views that are derived from it."""

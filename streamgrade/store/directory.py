@@ -1,0 +1,113 @@
+"""A store: the folder that holds the log, the views and their settings."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from streamgrade.errors import StreamgradeError
+from streamgrade.events.codec import SCHEMA_FILES, Decoder, own_schema, published_schema
+from streamgrade.grading.config import Config, parse_config, version_of
+from streamgrade.store.locks import Lock, turn_to_write
+from streamgrade.store.log import Log
+from streamgrade.store.root import make_root
+
+STORE_FORMAT = 1
+_FOLDERS = ("log", "schemas", "versions", "views", "locks")
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        """Open a store that exists."""
+        self.root = root
+        self.decoder = Decoder(self._schema_texts)
+        found = self.settings().get("format")
+        if found != STORE_FORMAT:
+            raise StreamgradeError(
+                f"The store {root} has format {found}, and this streamgrade reads format "
+                f"{STORE_FORMAT}. Upgrade streamgrade."
+            )
+
+    @classmethod
+    def open_for_writing(cls, root: Path) -> "Store":
+        """Open a store, and create it if need be. Payments are private, so only its owner can."""
+        if (root / "store.json").exists():
+            cls(root)
+        make_root(root)
+        for folder in _FOLDERS:
+            (root / folder).mkdir(0o700, exist_ok=True)
+        with turn_to_write(root / "locks" / "settings"):
+            # Other releases read this one's events with these.
+            for model, name in SCHEMA_FILES.items():
+                path = root / "schemas" / f"{own_schema(model).header[2:].hex()}.{name}"
+                if not path.exists():
+                    _write_whole(path, published_schema(model))
+            if not (root / "store.json").exists():
+                _write_whole(root / "store.json", json.dumps({"format": STORE_FORMAT}))
+        return cls(root)
+
+    def settings(self) -> dict[str, Any]:
+        path = self.root / "store.json"
+        if not path.is_file():
+            raise StreamgradeError(
+                f"There is no store at {self.root}. Pass --store DIR, or start one with "
+                "`streamgrade ingest FILE`."
+            )
+        return _read_object(path)
+
+    def update_settings(self, **changes: Any) -> None:
+        with turn_to_write(self.root / "locks" / "settings"):
+            _write_whole(self.root / "store.json", json.dumps(self.settings() | changes, indent=2))
+
+    def partitions(self) -> list[int]:
+        """Return the partitions whose log is in this store."""
+        return sorted(int(path.stem) for path in (self.root / "log").glob("[0-9]*.db"))
+
+    def open_log(self, partition: int = 0) -> Log:
+        return Log(self.root / "log" / f"{partition}.db", self.decoder)
+
+    def view_path(self, version: str, partition: int) -> Path:
+        return self.root / "views" / version / f"{partition}.db"
+
+    def consumer_lock(self, partition: int) -> Lock:
+        return Lock(self.root / "locks" / f"consumer-{partition}")
+
+    def live_version(self) -> tuple[str, Config]:
+        """Return the grader version that reports read; the default one until a consumer ran."""
+        version = self.settings().get("live_version")
+        if version is None:
+            config = parse_config(None)
+            return version_of(config), config
+        return version, self.config_of(version)
+
+    def config_of(self, version: str) -> Config:
+        return parse_config(_read_object(self.root / "versions" / f"{version}.json"))
+
+    def add_version(self, config: Config) -> str:
+        version = version_of(config)
+        with turn_to_write(self.root / "locks" / "settings"):
+            path = self.root / "versions" / f"{version}.json"
+            if not path.exists():
+                _write_whole(path, config.model_dump_json(indent=2, exclude_none=True))
+        return version
+
+    def _schema_texts(self) -> Iterator[str]:
+        for path in (self.root / "schemas").glob("*.avsc"):
+            yield path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        raise StreamgradeError(f"{path} is damaged. Restore it from a backup.") from None
+
+
+def _write_whole(path: Path, text: str) -> None:
+    draft = path.with_suffix(".new")
+    with draft.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

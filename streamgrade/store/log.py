@@ -1,0 +1,285 @@
+"""One partition of the log: events as they were published, in the order that they came."""
+
+import hashlib
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from streamgrade.clock import now_micros
+from streamgrade.errors import StreamgradeError
+from streamgrade.events.codec import Decoder, Entry
+from streamgrade.events.contents import check_contents
+from streamgrade.events.models import Event, EventT, is_resend
+from streamgrade.events.problems import BadEventError, quote
+from streamgrade.store import database
+from streamgrade.store.incidents import Incident
+from streamgrade.store.locks import turn_to_write
+
+BATCH_EVENTS = 5000
+BATCH_BYTES = 16 * 1024 * 1024
+
+_TABLES = """
+CREATE TABLE events (
+    position INTEGER PRIMARY KEY,
+    case_id TEXT NOT NULL,
+    identity INTEGER NOT NULL,
+    received_at INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    message BLOB NOT NULL,
+    UNIQUE (case_id, identity)
+);
+CREATE TABLE dead_letters (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest BLOB NOT NULL UNIQUE,
+    received_at INTEGER NOT NULL,
+    case_id TEXT,
+    reason TEXT NOT NULL,
+    message BLOB NOT NULL
+);
+CREATE TABLE handovers (
+    number INTEGER PRIMARY KEY,
+    version TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    incidents TEXT NOT NULL
+)
+"""
+_SELECT_STORED = "SELECT position, case_id, received_at, checksum, message FROM events"
+_INSERT_EVENT = (
+    "INSERT OR IGNORE INTO events (case_id, identity, received_at, checksum, message) "
+    "VALUES (?, ?, ?, ?, ?)"
+)
+
+
+class Stored(NamedTuple):
+    position: int
+    case_id: str
+    received_at: int
+    checksum: int
+    message: bytes
+
+
+class DeadLetter(NamedTuple):
+    received_at: int
+    case_id: str | None
+    reason: str
+    message: bytes
+
+
+class DeadLetterCount(NamedTuple):
+    letters: int
+    newest_at: int
+
+
+class Handover(NamedTuple):
+    """The moment when a grader version took over, and the incidents that were open then."""
+
+    number: int
+    version: str
+    position: int
+    incidents: list[Incident]
+
+
+@dataclass
+class Appended:
+    new: int = 0
+    already_had: int = 0
+    dead_letters: int = 0
+
+    def add(self, other: "Appended") -> None:
+        self.new += other.new
+        self.already_had += other.already_had
+        self.dead_letters += other.dead_letters
+
+
+class Log:
+    """Any number of processes may append and read at once."""
+
+    def __init__(self, path: Path, decoder: Decoder) -> None:
+        self.path = path
+        self._decoder = decoder
+        self._lock_path = path.with_suffix(".lock")
+        if not path.exists():
+            with turn_to_write(self._lock_path):
+                if not path.exists():
+                    database.create(path, _TABLES)
+        with self._naming_damage():
+            self._db = database.connect(path, "FULL")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def append(self, entries: Sequence[Entry]) -> Appended:
+        """Append events; return once they are on disk. One that the log has counts once."""
+        with self._writing():
+            return self._insert(entries, now_micros())
+
+    def append_messages(self, messages: Sequence[bytes]) -> Appended:
+        """Append Avro messages from any producer. One that is unfit becomes a dead letter."""
+        now = now_micros()
+        entries, letters = [], []
+        for message in messages:
+            try:
+                event = self._decoder.decode(message)
+                check_contents(event, now)
+                entries.append(Entry(event.case_id, event.identity(), message))
+            except BadEventError as error:
+                letters.append(DeadLetter(now, None, str(error), message))
+        with self._writing():
+            self._file(letters)
+            appended = self._insert(entries, now)
+        appended.dead_letters += len(letters)
+        return appended
+
+    def _insert(self, entries: Sequence[Entry], now: int) -> Appended:
+        rows = [(case, key, now, zlib.crc32(message), message) for case, key, message in entries]
+        new = self._db.executemany(_INSERT_EVENT, rows).rowcount if rows else 0
+        if new == len(entries):
+            return Appended(new)
+        letters = [
+            DeadLetter(now, entry.case_id, reason, entry.message)
+            for entry in entries
+            if (reason := self._conflict(entry))
+        ]
+        self._file(letters)
+        return Appended(new, len(entries) - new - len(letters), len(letters))
+
+    def _conflict(self, entry: Entry) -> str | None:
+        first = self.find(entry.case_id, entry.identity)
+        if first is None or first.message == entry.message:
+            return None
+        event = self._decoder.decode(entry.message)
+        try:
+            if is_resend(self.decode(first), event):
+                return None
+        except BadEventError as error:
+            return f"the log has an event with id {quote(event.id)} that can't be read: {error}"
+        return f"id {quote(event.id)} was sent before with other content; the first stands"
+
+    def end(self) -> int:
+        """Return the position of the last event, or 0."""
+        return int(self._query("SELECT coalesce(max(position), 0) FROM events")[0][0])
+
+    def read(self, after: int, up_to: int, max_events: int = BATCH_EVENTS) -> list[Stored]:
+        """Return the next batch, bounded in number and in bytes."""
+        batch, size = [], 0
+        query = f"{_SELECT_STORED} WHERE position > ? AND position <= ? ORDER BY position LIMIT ?"
+        with (
+            self._naming_damage(),
+            closing(self._db.execute(query, (after, up_to, max_events))) as rows,
+        ):
+            for stored in map(Stored._make, rows):
+                batch.append(stored)
+                size += len(stored.message)
+                if size >= BATCH_BYTES:
+                    break
+        return batch
+
+    def at(self, position: int) -> Stored | None:
+        return next(iter(self._stored("position = ?", position)), None)
+
+    def find(self, case_id: str, identity: int) -> Stored | None:
+        return next(iter(self._stored("case_id = ? AND identity = ?", case_id, identity)), None)
+
+    def history(self, case_id: str) -> list[Stored]:
+        return self._stored("case_id = ? ORDER BY position", case_id)
+
+    def decode(self, stored: Stored) -> Event:
+        if zlib.crc32(stored.message) != stored.checksum:
+            raise BadEventError("the stored event is damaged; restore the log from a backup")
+        return self._decoder.decode(stored.message)
+
+    def load(self, position: int, model: type[EventT]) -> EventT:
+        """Return an event that was readable when a view noted its position."""
+        stored = self.at(position)
+        try:
+            event = self.decode(stored) if stored else None
+        except BadEventError as error:
+            raise StreamgradeError(f"{self.path}, position {position}: {error}.") from None
+        if not isinstance(event, model):
+            raise StreamgradeError(
+                f"{self.path} has lost the event at position {position}. Restore it from a backup."
+            )
+        return event
+
+    def _file(self, letters: Sequence[DeadLetter]) -> None:
+        """Keep messages that the log can't take. One that is already kept is not kept twice."""
+        self._db.executemany(
+            "INSERT OR IGNORE INTO dead_letters "
+            "(digest, received_at, case_id, reason, message) VALUES (?, ?, ?, ?, ?)",
+            [(hashlib.sha256(letter.message).digest(), *letter) for letter in letters],
+        )
+
+    def dead_letters(self) -> Iterator[tuple[int, DeadLetter]]:
+        """Yield each dead letter with its number, one at a time since each may be large."""
+        number = 0
+        while rows := self._query(
+            "SELECT number, received_at, case_id, reason, message FROM dead_letters "
+            "WHERE number > ? ORDER BY number LIMIT 1",
+            number,
+        ):
+            number, *letter = rows[0]
+            yield number, DeadLetter(*letter)
+
+    def dead_letter_count(self) -> DeadLetterCount:
+        query = "SELECT count(*), coalesce(max(received_at), 0) FROM dead_letters"
+        return DeadLetterCount(*self._query(query)[0])
+
+    def retry_dead_letters(self) -> int:
+        """Append the dead letters that can now be read, and return how many there were."""
+        recovered = 0
+        for number, letter in self.dead_letters():
+            if not self.append_messages([letter.message]).dead_letters:
+                with self._writing():
+                    self._db.execute("DELETE FROM dead_letters WHERE number = ?", (number,))
+                recovered += 1
+        return recovered
+
+    def last_handover(self) -> Handover | None:
+        for number, version, position, incidents in self._query(
+            "SELECT number, version, position, incidents FROM handovers "
+            "ORDER BY number DESC LIMIT 1"
+        ):
+            return Handover(
+                number, version, position, [Incident(**i) for i in json.loads(incidents)]
+            )
+        return None
+
+    def add_handover(self, version: str, position: int, incidents: list[Incident]) -> None:
+        with self._writing():
+            self._db.execute(
+                "INSERT INTO handovers (version, position, incidents) VALUES (?, ?, ?)",
+                (version, position, json.dumps([incident._asdict() for incident in incidents])),
+            )
+
+    def _stored(self, condition: str, *values: object) -> list[Stored]:
+        return [Stored(*row) for row in self._query(f"{_SELECT_STORED} WHERE {condition}", *values)]
+
+    def _query(self, query: str, *values: object) -> list[Any]:
+        try:
+            return self._db.execute(query, values).fetchall()
+        except sqlite3.DatabaseError:
+            with self._naming_damage():
+                raise
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        # Older SQLite can corrupt a WAL when two connections write and checkpoint at once.
+        with turn_to_write(self._lock_path), self._naming_damage(), database.transaction(self._db):
+            yield
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        """Keep the log's damage apart from a view's, which is mended by rebuilding."""
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if database.is_damage(error):
+                raise StreamgradeError(
+                    f"The log {self.path} is damaged ({error}). Restore it from a backup."
+                ) from None
+            raise

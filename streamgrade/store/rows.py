@@ -1,0 +1,144 @@
+"""A view's trials: fixed-width rows, packed a page at a time.
+
+The consumer changes single rows, and a report reads millions of them straight into NumPy.
+"""
+
+import sqlite3
+import struct
+from collections.abc import Callable
+from itertools import starmap
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgrade.grading.task import Rows
+
+TABLES = """
+CREATE TABLE pages (
+    number INTEGER PRIMARY KEY,
+    earliest INTEGER NOT NULL,
+    latest INTEGER NOT NULL,
+    oldest_pending INTEGER,
+    rows BLOB NOT NULL
+);
+CREATE INDEX pending_pages ON pages (oldest_pending) WHERE oldest_pending IS NOT NULL
+"""
+# With its other columns, a page of rows fills one SQLite page.
+_PAGE_BYTES = 4000
+NEVER = 2**63 - 1
+
+# What every task records of a trial. The grader's own columns follow.
+COMMON_COLUMNS = (
+    ("position", "q"),
+    ("at", "q"),
+    ("case", "I"),
+    ("monitored", "?"),  # not offline
+    ("latency_ms", "d"),
+    ("cost_usd", "d"),
+    ("group", "I"),  # names (run, mode, category)
+    ("versions", "I"),  # names (set version, prompt version, model, tool schema version)
+    ("currency", "I"),  # names (currency,)
+    ("amount_minor", "q"),
+    ("version_unclear", "?"),  # unstamped, and its case has several set versions
+)
+Row = tuple[Any, ...]
+
+
+class Changes(NamedTuple):
+    created: Rows
+    regraded_from: Rows
+    regraded_to: Rows
+
+
+class TrialRows:
+    def __init__(self, db: sqlite3.Connection, grade_columns: tuple[tuple[str, str], ...]) -> None:
+        columns = COMMON_COLUMNS + grade_columns
+        self.dtype = np.dtype(
+            [(name, f"S{code[:-1]}" if code[-1] == "s" else f"<{code}") for name, code in columns]
+        )
+        self.count = 0
+        self._db = db
+        self._struct = struct.Struct("<" + "".join(code for _, code in columns))
+        self._per_page = max(1, _PAGE_BYTES // self._struct.size)
+        self._pages: dict[int, bytes] = {}
+        self._created: list[Row] = []
+        self._regraded: dict[int, Row] = {}
+
+    def append(self, row: Row) -> int:
+        self._created.append(row)
+        return self.count + len(self._created) - 1
+
+    def get(self, number: int) -> Row:
+        if number >= self.count:
+            return self._created[number - self.count]
+        if number in self._regraded:
+            return self._regraded[number]
+        page, place = divmod(number, self._per_page)
+        return self._struct.unpack_from(self._page(page), place * self._struct.size)
+
+    def put(self, number: int, row: Row) -> None:
+        if number >= self.count:
+            self._created[number - self.count] = row
+        else:
+            self._regraded[number] = row
+
+    def _page(self, number: int) -> bytes:
+        if number not in self._pages:
+            stored = self._db.execute("SELECT rows FROM pages WHERE number = ?", (number,))
+            # A position of 0 marks a place that no trial has taken yet.
+            (self._pages[number],) = stored.fetchone() or [
+                bytes(self._per_page * self._struct.size)
+            ]
+        return self._pages[number]
+
+    def flush(self, is_pending: Callable[[Rows], NDArray[np.bool_]]) -> Changes:
+        """Write what changed since the last flush, and return it."""
+        regraded = len(self._regraded)
+        numbers = [*self._regraded, *range(self.count, self.count + len(self._created))]
+        packed = starmap(self._struct.pack, [*self._regraded.values(), *self._created])
+        after = np.frombuffer(b"".join(packed), self.dtype)
+        page_numbers, places = np.divmod(np.array(numbers, np.int64), self._per_page)
+        touched, page_of_row = np.unique(page_numbers, return_inverse=True)
+        buffer = bytearray().join(map(self._page, touched.tolist()))
+        pages = np.frombuffer(buffer, self.dtype).reshape(len(touched), self._per_page)
+        before = pages[page_of_row[:regraded], places[:regraded]]
+        pages[page_of_row, places] = after
+
+        times = pages["at"]
+        earliest = times.min(axis=1, where=pages["position"] > 0, initial=NEVER)
+        pending = times.min(axis=1, where=pages["monitored"] & is_pending(pages), initial=NEVER)
+        self._db.executemany(
+            f"INSERT INTO pages VALUES (?1, ?2, ?3, nullif(?4, {NEVER}), ?5) ON CONFLICT DO UPDATE "
+            f"SET earliest = ?2, latest = ?3, oldest_pending = nullif(?4, {NEVER}), rows = ?5",
+            zip(
+                touched.tolist(),
+                earliest.tolist(),
+                times.max(axis=1, initial=0).tolist(),
+                pending.tolist(),
+                pages.view(np.uint8).reshape(len(touched), self._per_page * self._struct.size),
+                strict=True,
+            ),
+        )
+        self.count += len(self._created)
+        self._pages, self._created, self._regraded = {}, [], {}
+        return Changes(after[regraded:], before, after[:regraded])
+
+    def between(self, since: int, until: int) -> Rows:
+        """Return the trials with `since <= at < until`, in the log's order."""
+        buffer = bytearray()
+        for (page,) in self._db.execute(
+            "SELECT rows FROM pages WHERE latest >= ? AND earliest < ? ORDER BY number",
+            (since, until),
+        ):
+            buffer += page
+        rows = np.frombuffer(buffer, self.dtype)
+        rows = rows[: np.count_nonzero(rows["position"])]
+        wanted = (rows["at"] >= since) & (rows["at"] < until)
+        return rows if wanted.all() else rows[wanted]
+
+    def oldest_pending(self) -> int | None:
+        """Return the time of the oldest monitored trial that has no label."""
+        query = "SELECT min(oldest_pending) FROM pages WHERE oldest_pending IS NOT NULL"
+        oldest: int | None = self._db.execute(query).fetchone()[0]
+        return oldest

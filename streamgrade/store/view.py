@@ -1,0 +1,175 @@
+"""One grader version's grades and counts for one partition. Deleting a view loses nothing."""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from streamgrade.events import jsontext
+from streamgrade.events.models import CaseOpened
+from streamgrade.grading.casefile import CaseFile
+from streamgrade.grading.config import Config
+from streamgrade.grading.graders import grader_for
+from streamgrade.store import database, incidents, names, rows, tallies
+from streamgrade.store.log import DeadLetter, DeadLetterCount, Log, Stored
+
+# A view of any other format is rebuilt from the log.
+VIEW_FORMAT = 1
+
+_TABLES = f"""
+PRAGMA user_version = {VIEW_FORMAT};
+CREATE TABLE progress (
+    position INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    trials INTEGER NOT NULL,
+    cases INTEGER NOT NULL,
+    handover INTEGER NOT NULL,
+    last_label_at INTEGER NOT NULL
+);
+INSERT INTO progress VALUES (0, 0, 0, 0, 0, 0);
+CREATE TABLE ungraded (position INTEGER PRIMARY KEY, received_at INTEGER, reason TEXT NOT NULL);
+CREATE TABLE cases (case_id TEXT PRIMARY KEY, state BLOB NOT NULL) WITHOUT ROWID;
+{names.TABLES}; {rows.TABLES}; {tallies.TABLES}; {incidents.TABLES}
+"""
+
+
+class Progress(NamedTuple):
+    position: int
+    # Of the event at `position`: it shows a log that was swapped or restored under the view.
+    checksum: int
+    trials: int
+    cases: int
+    # The number of the last handover that the view has taken in.
+    handover: int
+    # When a monitored trial last got a label; 0 if none has.
+    last_label_at: int
+
+
+class CaseState(CaseFile, array_like=True, gc=False):
+    number: int = 0
+    # Row numbers, by the set version that the trials are stamped with.
+    trials: dict[str, list[int]] = msgspec.field(default_factory=dict)
+
+
+_decode_case = msgspec.msgpack.Decoder(CaseState).decode
+_encode_case = msgspec.msgpack.Encoder().encode
+
+
+class View:
+    """Has one writer, and any number of readers."""
+
+    def __init__(self, path: Path, config: Config, log: Log) -> None:
+        self.path = path
+        self.config = config
+        self.log = log
+        self.grader = grader_for(config, lambda position: log.load(position, CaseOpened))
+        self._db = database.connect(path, "NORMAL")
+        self._inode = path.stat().st_ino
+        self.names = names.Names(self._db)
+        self.rows = rows.TrialRows(self._db, self.grader.columns)
+        self.tallies = tallies.Tallies(self._db)
+        self.incidents = incidents.Incidents(self._db)
+
+    @classmethod
+    def open(cls, path: Path, config: Config, log: Log) -> "View | None":
+        """Return the view, or None if it is absent, damaged, or not of this log and format."""
+        if not path.exists():
+            return None
+        view = None
+        try:
+            view = cls(path, config, log)
+            if view._fits_log():
+                return view
+        except sqlite3.DatabaseError as error:
+            if not database.is_damage(error):
+                raise
+        if view:
+            view.close()
+        return None
+
+    @classmethod
+    def create(cls, path: Path, config: Config, log: Log) -> "View":
+        """Start an empty view, in place of any that was there."""
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        database.create(path, _TABLES)
+        return cls(path, config, log)
+
+    def copy_to(self, path: Path) -> "View":
+        with closing(sqlite3.connect(path)) as copy:
+            self._db.backup(copy)
+        return View(path, self.config, self.log)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _fits_log(self) -> bool:
+        if self._db.execute("PRAGMA user_version").fetchone()[0] != VIEW_FORMAT:
+            return False
+        progress = self.progress()
+        last = self.log.at(progress.position)
+        return not progress.position or (last is not None and last.checksum == progress.checksum)
+
+    def was_deleted(self) -> bool:
+        try:
+            return self.path.stat().st_ino != self._inode
+        except FileNotFoundError:
+            return True
+
+    def progress(self) -> Progress:
+        return Progress(*self._db.execute("SELECT * FROM progress").fetchone())
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Progress]:
+        """Read one consistent state while the consumer goes on."""
+        with database.transaction(self._db, "DEFERRED"):
+            self.names.refresh()
+            yield self.progress()
+
+    @contextmanager
+    def writing(self) -> Iterator[Progress]:
+        """Change the view in one transaction. After a failure, close it and open it anew."""
+        with database.transaction(self._db):
+            self.names.refresh()
+            progress = self.progress()
+            self.rows.count = progress.trials
+            yield progress
+
+    def save_progress(self, progress: Progress) -> None:
+        columns = ", ".join(f"{name} = ?" for name in Progress._fields)
+        self._db.execute(f"UPDATE progress SET {columns}", progress)
+
+    def note_ungraded(self, stored: Stored, reason: str) -> None:
+        """Make a dead letter of an event that the log holds and this version can't grade."""
+        self._db.execute(
+            "INSERT INTO ungraded VALUES (?, ?, ?)", (stored.position, stored.received_at, reason)
+        )
+
+    def ungraded(self) -> Iterator[DeadLetter]:
+        for position, reason in self._db.execute(
+            "SELECT position, reason FROM ungraded"
+        ).fetchall():
+            if stored := self.log.at(position):
+                yield DeadLetter(stored.received_at, stored.case_id, reason, stored.message)
+
+    def dead_letter_count(self) -> DeadLetterCount:
+        """Count the log's dead letters together with the view's."""
+        query = "SELECT count(*), coalesce(max(received_at), 0) FROM ungraded"
+        ungraded, newest_at = self._db.execute(query).fetchone()
+        refused = self.log.dead_letter_count()
+        return DeadLetterCount(refused.letters + ungraded, max(refused.newest_at, newest_at))
+
+    def load_cases(self, case_ids: Collection[str]) -> dict[str, CaseState]:
+        found = self._db.execute(
+            "SELECT case_id, state FROM json_each(?) CROSS JOIN cases ON case_id = value",
+            (jsontext.dump(sorted(case_ids)),),
+        )
+        return {case_id: _decode_case(state) for case_id, state in found}
+
+    def save_cases(self, cases: dict[str, CaseState]) -> None:
+        self._db.executemany(
+            "INSERT OR REPLACE INTO cases VALUES (?, ?)",
+            [(case_id, _encode_case(cases[case_id])) for case_id in sorted(cases)],
+        )

@@ -1,0 +1,1 @@
+"""The consumer: grading events as they arrive, and exposing the counts."""

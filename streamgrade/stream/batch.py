@@ -1,0 +1,171 @@
+"""Grading a batch of the log into a view. Streaming, replay and one-shot grading all use this.
+
+Events take effect one at a time in the log's order, so where batches end changes nothing.
+"""
+
+import math
+from collections.abc import Sequence
+
+from streamgrade.clock import now_micros
+from streamgrade.events.models import (
+    CaseLabelled,
+    CaseOpened,
+    Event,
+    IncidentAcknowledged,
+    TrialRecorded,
+    trial_identity,
+)
+from streamgrade.events.problems import BadEventError
+from streamgrade.grading.casefile import Facts
+from streamgrade.grading.task import file_event
+from streamgrade.progress import progress_bar
+from streamgrade.store.incidents import Incident
+from streamgrade.store.log import BATCH_EVENTS, Stored
+from streamgrade.store.rows import COMMON_COLUMNS, Row
+from streamgrade.store.view import CaseState, Progress, View
+
+_GRADE_STARTS = len(COMMON_COLUMNS)
+
+
+def advance(view: View, up_to: int, max_events: int = BATCH_EVENTS) -> int:
+    """Grade the next batch of events, up to a position, and return how many there were.
+
+    Grades, counts and the position move in one transaction, so each trial counts exactly once.
+    """
+    with view.writing() as progress:
+        now = view.tallies.roll(now_micros())
+        events = view.log.read(progress.position, up_to, max_events)
+        if events:
+            batch = _Batch(view, progress, events)
+            batch.grade()
+            view.save_cases(batch.cases)
+            changes = view.rows.flush(view.grader.is_pending)
+            view.tallies.apply(changes, view.grader.tally_codes, now)
+            last = events[-1]
+            view.save_progress(
+                progress._replace(
+                    position=last.position,
+                    checksum=last.checksum,
+                    trials=view.rows.count,
+                    cases=batch.known,
+                    last_label_at=batch.last_label_at,
+                )
+            )
+    return len(events)
+
+
+def catch_up(view: View, up_to: int) -> None:
+    with progress_bar("Grading", "events", up_to - view.progress().position) as bar:
+        while graded := advance(view, up_to):
+            bar.update(graded)
+
+
+class _Batch:
+    def __init__(self, view: View, progress: Progress, events: Sequence[Stored]) -> None:
+        self.cases = view.load_cases({stored.case_id for stored in events})
+        self.known = progress.cases
+        self.last_label_at = progress.last_label_at
+        self._events = events
+        self._view = view
+        self._grader = view.grader
+        self._number_of = view.names.number
+
+    def grade(self) -> None:
+        decode = self._view.log.decode
+        for stored in self._events:
+            try:
+                self._apply(decode(stored), stored)
+            except BadEventError as error:
+                self._view.note_ungraded(stored, str(error))
+
+    def _apply(self, event: Event, stored: Stored) -> None:
+        case = self.cases.get(stored.case_id)
+        if case is None:
+            case = self.cases[stored.case_id] = CaseState(number=self.known)
+            self.known += 1
+        if type(event) is TrialRecorded:
+            self._add_trial(case, event, stored)
+        elif type(event) is CaseOpened or type(event) is CaseLabelled:
+            self._learn(case, event, stored)
+        elif type(event) is IncidentAcknowledged:
+            self._acknowledge(event)
+
+    def _add_trial(self, case: CaseState, trial: TrialRecorded, stored: Stored) -> None:
+        facts = case.facts_for(trial.set_version)
+        grade = self._grader.grade(trial, facts)
+        latency, cost, monitored = trial.latency_ms, trial.cost_usd, trial.mode != "offline"
+        row = (
+            stored.position,
+            trial.at,
+            case.number,
+            monitored,
+            math.nan if latency is None else latency,
+            math.nan if cost is None else cost,
+            *self._context(
+                facts,
+                (trial.run, trial.mode),
+                (trial.prompt_version, trial.model, trial.tool_schema_version),
+            ),
+            *grade,
+        )
+        case.trials.setdefault(trial.set_version, []).append(self._view.rows.append(row))
+        if monitored:
+            if facts.label:
+                self.last_label_at = stored.received_at
+            for outcome in self._grader.incident_outcomes(grade):
+                self._open_incident(row, outcome, stored)
+
+    def _context(self, facts: Facts, run_and_mode: Row, agent_versions: Row) -> Row:
+        """Return the columns from `group` to `version_unclear`, which later facts can change."""
+        opening = facts.opening
+        return (
+            self._number_of((*run_and_mode, facts.category)),
+            self._number_of((facts.set_version, *agent_versions)),
+            self._number_of((opening.currency if opening else "",)),
+            opening.amount_minor if opening else 0,
+            bool(facts.ambiguous_between),
+        )
+
+    def _learn(self, case: CaseState, event: CaseOpened | CaseLabelled, stored: Stored) -> None:
+        before = [case.facts_for(set_version) for set_version in case.trials]
+        file_event(case, event, stored.position, self._grader)
+        for old, (set_version, numbers) in zip(before, case.trials.items(), strict=True):
+            new = case.facts_for(set_version)
+            if new != old:
+                for number in numbers:
+                    self._regrade(number, old, new, stored)
+
+    def _regrade(self, number: int, old: Facts, new: Facts, cause: Stored) -> None:
+        view, grader = self._view, self._grader
+        row = view.rows.get(number)
+        position, _, _, monitored, _, _, group, versions = row[:8]
+        before = row[_GRADE_STARTS:]
+        after = grader.regrade(before, old, new) or grader.grade(
+            view.log.load(position, TrialRecorded), new
+        )
+        names = view.names.by_number
+        row = (*row[:6], *self._context(new, names[group][:2], names[versions][1:]), *after)
+        view.rows.put(number, row)
+        if not monitored:
+            return
+        if new.label:
+            self.last_label_at = cause.received_at
+        if new.category != old.category:
+            view.incidents.recategorise(position, new.category)
+        for outcome in grader.closed_by(before, after):
+            view.incidents.close(position, outcome)
+        for outcome in grader.incident_outcomes(after):
+            if outcome not in grader.incident_outcomes(before):
+                self._open_incident(row, outcome, cause)
+
+    def _open_incident(self, row: Row, outcome: str, cause: Stored) -> None:
+        run, mode, category = self._view.names.by_number[row[6]]
+        self._view.incidents.open(
+            Incident(row[0], outcome, cause.case_id, run, mode, category, cause.received_at)
+        )
+
+    def _acknowledge(self, event: IncidentAcknowledged) -> None:
+        for named in event.incidents:
+            identity = trial_identity(named["run"], named["trial_id"])
+            if trial := self._view.log.find(event.case_id, identity):
+                self._view.incidents.acknowledge(trial.position, named["outcome"])

@@ -1,0 +1,29 @@
+"""What a consumer knows of itself that is in no view."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+STUCK_AFTER_SECONDS = 60
+
+
+class PartitionStatus(NamedTuple):
+    lag: int
+    # When the consumer last graded something, or found that there was nothing to grade.
+    progressed_at: float
+    # A view short of this position is still being rebuilt, and is not exported.
+    complete_from: int | None
+
+
+class Status(NamedTuple):
+    partition_count: int
+    partitions: Mapping[int, PartitionStatus]
+
+    @property
+    def lag(self) -> int:
+        return sum(partition.lag for partition in self.partitions.values())
+
+    def problem(self, now: float) -> str | None:
+        for number, partition in self.partitions.items():
+            if (idle := now - partition.progressed_at) > STUCK_AFTER_SECONDS:
+                return f"partition {number} has made no progress for {idle:.0f} seconds"
+        return None
