@@ -1,0 +1,117 @@
+"""Options that several commands share, and how their values are read."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamgrade.clock import now_micros
+from streamgrade.errors import StreamgradeError
+from streamgrade.events.times import SECOND, parse_time
+
+if TYPE_CHECKING:
+    from streamgrade.grading.config import Config
+    from streamgrade.replay.reading import Selection
+
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _checked_threshold(value: float | None) -> float | None:
+    if value is not None and not 0 <= value <= 1:
+        raise typer.BadParameter(f"{value:g} is not a confidence from 0 to 1, such as 0.95.")
+    return value
+
+
+def _checked_encoding(name: str | None) -> str | None:
+    try:
+        return name and codecs.lookup(name).name
+    except LookupError:
+        raise typer.BadParameter(f"{name!r} is not an encoding. Try cp1252 or utf-8.") from None
+
+
+StoreDir = Annotated[Path, typer.Option("--store", metavar="DIR", help="The store's folder.")]
+Files = Annotated[
+    list[str],
+    typer.Argument(metavar="FILE...", help="JSON Lines or a JSON array; - is standard input."),
+]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="The grader's config, in YAML.")
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(
+        metavar="X",
+        callback=_checked_threshold,
+        help="Grade as if this auto-apply threshold had applied to every trial.",
+    ),
+]
+Run = Annotated[str | None, typer.Option(metavar="NAME", help="Only this run.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="T", help="From this time on: ISO 8601, or an age such as 7d.")
+]
+Until = Annotated[str | None, typer.Option(metavar="T", help="Only before this time.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+MaxCases = Annotated[
+    int | None,
+    typer.Option("--cases", metavar="N", min=0, help="List N cases; 10 by default, 100 in JSON."),
+]
+Limit = Annotated[
+    int | None, typer.Option(metavar="N", min=0, help="List at most N; 50 by default, all in JSON.")
+]
+SetVersion = Annotated[
+    str | None,
+    typer.Option(metavar="V", help="The set version of traces and cases that name none."),
+]
+SkipInvalid = Annotated[
+    bool, typer.Option("--skip-invalid", help="Go on past bad records, and take in the rest.")
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", callback=_checked_encoding, help="The files' encoding, if not Unicode."
+    ),
+]
+
+
+def read_selection(run: str | None, since: str | None, until: str | None) -> "Selection":
+    from streamgrade.replay.reading import Selection
+
+    now = now_micros()
+    start, end = _read_time("--since", since, now), _read_time("--until", until, now)
+    if start is not None and end is not None and start >= end:
+        raise StreamgradeError("--since is not before --until. Swap them, or widen the range.")
+    return Selection(run, start, end)
+
+
+def _read_time(option: str, text: str | None, now: int) -> int | None:
+    if text is None:
+        return None
+    if age := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([smhdw])", text.strip()):
+        return max(0, now - round(float(age[1]) * _SECONDS_IN[age[2]] * SECOND))
+    try:
+        return min(max(0, parse_time(text)), parse_time("9999-12-31"))
+    except ValueError:
+        raise StreamgradeError(
+            f"{option} is {text!r}; expected ISO 8601, such as 2026-04-03 or "
+            "2026-04-03T09:30:00Z, or an age, such as 7d, 24h or 5m."
+        ) from None
+
+
+def read_config(path: Path | None) -> "Config | None":
+    if path is None:
+        return None
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    from streamgrade.grading.config import parse_config
+
+    try:
+        return parse_config(YAML(typ="safe").load(path.read_bytes()))
+    except (YAMLError, ValueError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        where = f"{path}:{mark.line + 1}" if mark else path
+        raise StreamgradeError(f"{where}: not valid YAML in Unicode ({problem}).") from None
+    except StreamgradeError as error:
+        raise StreamgradeError(f"{path}: {error}") from None

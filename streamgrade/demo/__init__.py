@@ -1,0 +1,1 @@
+"""Synthetic traffic, for trying streamgrade without an agent."""

@@ -1,0 +1,85 @@
+"""Streaming the synthetic week through a real log and consumer, a day at a time."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from streamgrade.clock import now_micros
+from streamgrade.demo.traffic import Record, traffic
+from streamgrade.errors import StreamgradeError
+from streamgrade.events import jsontext
+from streamgrade.events.models import IncidentAcknowledged
+from streamgrade.events.times import DAY
+from streamgrade.grading.match.grader import TALLIES
+from streamgrade.intake.records import Defaults, convert
+from streamgrade.store.directory import Store
+from streamgrade.store.tallies import ALL_TIME
+from streamgrade.store.view import View
+from streamgrade.stream.consumer import Consumer, EmbeddedFeed
+from streamgrade.stream.waiting import has_consumer
+
+PAYMENTS = 7000
+_SEED = 7
+
+
+class Day(NamedTuple):
+    number: int
+    trials: int
+    pending: int
+    open_incidents: int
+
+
+def stream_week(root: Path) -> Iterator[Day]:
+    """Start a demo store, or raise. The result then yields the totals after each day."""
+    _clear_earlier_demo(root)
+    now = now_micros()
+    records = list(traffic(PAYMENTS, now - 7 * DAY, now, _SEED))
+    store = Store.open_for_writing(root)
+    store.update_settings(demo_events=len(records))
+    return _days(store, records, now)
+
+
+def _days(store: Store, records: list[tuple[int, Record]], now: int) -> Iterator[Day]:
+    defaults = Defaults(now)
+    with (
+        closing(store.open_log()) as log,
+        closing(Consumer(store, None, EmbeddedFeed())) as consumer,
+    ):
+        for day, of_day in groupby(records, lambda record: (record[0] - now) // DAY + 8):
+            log.append([convert(jsontext.dump(record), defaults).entry for _, record in of_day])
+            while consumer.graded < log.end():
+                consumer.step()
+            with closing(View(store.view_path(consumer.version, 0), consumer.config, log)) as view:
+                counts = view.tallies.counts(ALL_TIME, now)
+                pending = sum(n for (_, c), n in counts.items() if TALLIES[c].outcome == "pending")
+                yield Day(day, sum(counts.values()), pending, len(view.incidents.in_state("open")))
+
+
+def _clear_earlier_demo(root: Path) -> None:
+    if not root.exists() or not any(root.iterdir()):
+        return
+    if not _holds_only_the_demo(root):
+        raise StreamgradeError(
+            f"{root} holds more than the demo, and synthetic trials must not mix with real ones. "
+            "Pass --store with a new folder."
+        )
+    if has_consumer(Store(root), 0):
+        raise StreamgradeError(f"A consumer is grading {root}. Stop it, or pass another --store.")
+    for folder in ("log", "views"):
+        shutil.rmtree(root / folder, ignore_errors=True)
+    Store(root).update_settings(live_version=None)
+
+
+def _holds_only_the_demo(root: Path) -> bool:
+    if not (root / "store.json").exists():
+        return False
+    store = Store(root)
+    demo_events = store.settings().get("demo_events")
+    if demo_events is None:
+        return False
+    with closing(Store.open_for_writing(root).open_log()) as log:
+        later = log.read(demo_events, log.end())
+        return all(isinstance(log.decode(stored), IncidentAcknowledged) for stored in later)

@@ -1,0 +1,1 @@
+"""The ways in: files, and the Recorder."""

@@ -1,0 +1,104 @@
+"""Splitting a file into the text of its records: JSON Lines, an array, or indented objects."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from streamgrade.errors import StreamgradeError
+from streamgrade.events.jsontext import UP_TO_BRACKET
+from streamgrade.events.limits import MAX_RECORD_BYTES
+
+TOO_LARGE = f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
+_CHUNK_CHARS = 1024 * 1024
+# With the byte-order mark, which `cat` leaves in the middle of joined files.
+_BLANK = " \t\r\n\ufeff"
+
+
+class Source(NamedTuple):
+    # As the user knows the file, for messages.
+    name: str
+    path: Path
+    encoding: str | None = None
+
+
+def is_too_large(text: str) -> bool:
+    # A character takes at most four bytes, so most records need no encoding to tell.
+    return (
+        len(text) * 4 > MAX_RECORD_BYTES and len(text.encode(errors="replace")) > MAX_RECORD_BYTES
+    )
+
+
+def read_records(source: Source) -> Iterator[tuple[int, str]]:
+    """Yield each record's line number and text. Of an oversized line, only the start is read."""
+    with source.path.open("rb") as binary:
+        encoding = source.encoding or json.detect_encoding(binary.read(4))
+    try:
+        # Undecodable bytes are carried along, so that they fail one record and name its line.
+        with source.path.open(encoding=encoding, errors="surrogateescape") as file:
+            first_line, _, rest = file.read(_CHUNK_CHARS).lstrip(_BLANK).partition("\n")
+            file.seek(0)
+            # In an indented object, the second line starts with a key.
+            is_indented = first_line.startswith("{") and rest.lstrip().startswith('"')
+            if first_line.startswith("[") or is_indented:
+                yield from _split_at_brackets(file, source.name, first_line.startswith("["))
+            else:
+                yield from _split_at_lines(file)
+    except UnicodeError as error:
+        raise StreamgradeError(
+            f"{source.name} is not {encoding} text ({error}). Name its encoding with --encoding."
+        ) from None
+
+
+def _split_at_lines(file: TextIO) -> Iterator[tuple[int, str]]:
+    read_line = partial(file.readline, MAX_RECORD_BYTES + 2)
+    for number, line in enumerate(iter(read_line, ""), 1):
+        if line[-1] == "\n" or len(line) <= MAX_RECORD_BYTES:
+            if text := line.strip(_BLANK):
+                yield number, text
+            continue
+        yield number, line
+        while line and line[-1] != "\n":
+            line = read_line()
+
+
+def _split_at_brackets(file: TextIO, name: str, is_array: bool) -> Iterator[tuple[int, str]]:
+    record_depth = int(is_array)
+    # `start` is where the unfinished record or gap begins in `text`, and `line` is its line.
+    text, start, offset, line, depth = "", 0, 0, 1, 0
+
+    def fail(reason: str) -> StreamgradeError:
+        return StreamgradeError(f"{name}:{line}: {reason}. Fix the file; nothing was stored.")
+
+    def skip_gap(end: int) -> None:
+        nonlocal start, line
+        gap = text[start:end]
+        stray = gap.lstrip(_BLANK + ",")
+        line += gap.count("\n", 0, len(gap) - len(stray))
+        if stray:
+            raise fail("expected a record, which starts with {")
+        start = end
+
+    while chunk := file.read(_CHUNK_CHARS):
+        text, offset, start = text[start:] + chunk, offset - start, 0
+        while found := UP_TO_BRACKET.match(text, offset):
+            offset, opens = found.end(), found[1] in "[{"
+            if depth <= record_depth:
+                skip_gap(offset - 1)
+                if depth < record_depth or not opens:
+                    if found[1] != ("]" if depth else "[") or not is_array:
+                        raise fail(f"unexpected {found[1]}")
+                    start = offset
+            depth += 1 if opens else -1
+            if depth == record_depth and not opens:
+                yield line, text[start:offset]
+                line += text.count("\n", start, offset)
+                start = offset
+        if len(text) - start > MAX_RECORD_BYTES:
+            raise fail(f"{TOO_LARGE}, or has an unclosed quote or bracket")
+    if depth > record_depth:
+        raise fail("the file ends inside this record; a quote or bracket is not closed")
+    skip_gap(len(text))
+    if depth:
+        raise fail("the file ends before its array does")

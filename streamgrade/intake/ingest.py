@@ -1,0 +1,128 @@
+"""Taking in files. All of them are checked before anything is stored."""
+
+import hashlib
+import marshal
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryFile
+from typing import IO
+
+from streamgrade.errors import StreamgradeError
+from streamgrade.events.codec import Entry
+from streamgrade.events.problems import BadEventError
+from streamgrade.intake.converting import Census, chunked, entry_batches
+from streamgrade.intake.files import TOO_LARGE, Source, is_too_large, read_records
+from streamgrade.intake.records import CASE, Defaults, parse_record
+from streamgrade.intake.rejects import Rejects
+from streamgrade.intake.sinks import Sink
+from streamgrade.intake.workers import converter_for
+from streamgrade.progress import progress_bar
+from streamgrade.store.log import Appended
+
+
+@dataclass
+class Staged:
+    """Checked and encoded events, waiting on disk so that memory stays flat."""
+
+    file: IO[bytes]
+    batch_sizes: list[int] = field(default_factory=list)
+    census: Census = field(default_factory=Census)
+    rejects: Rejects = field(default_factory=Rejects)
+
+    def add(self, batch: list[Entry]) -> None:
+        self.batch_sizes.append(self.file.write(marshal.dumps(list(map(tuple, batch)))))
+
+    def store_in(self, sink: Sink) -> Appended:
+        """Append in short batches, so that other writers get their turns."""
+        appended = Appended()
+        self.file.seek(0)
+        with progress_bar("Storing", "records", self.census.kinds.total()) as bar:
+            for size in self.batch_sizes:
+                batch = list(map(Entry._make, marshal.loads(self.file.read(size))))
+                appended.add(sink.append(batch))
+                bar.update(len(batch))
+        return appended
+
+
+@contextmanager
+def stage_files(
+    names: Sequence[str], defaults: Defaults, encoding: str | None, skip_invalid: bool
+) -> Iterator[Staged]:
+    """Read files, or standard input for `-`. Without `skip_invalid`, a bad record raises."""
+    with ExitStack() as resources:
+        sources = [_rereadable(name, encoding, resources) for name in names]
+        staged = Staged(resources.enter_context(TemporaryFile()))
+
+        def reject(source: Source, line: int, text: str, reason: str) -> None:
+            if not skip_invalid:
+                raise _refusal(source, line, reason)
+            staged.rejects.add(f"{source.name}:{line}", text, reason)
+
+        surveys = [_survey(source, skip_invalid) for source in sources]
+        versions = set().union(*(survey.set_versions for survey in surveys))
+        if not defaults.set_version and len(versions) == 1:
+            defaults = replace(defaults, inferred_set_version=versions.pop())
+        size = sum(source.path.stat().st_size for source in sources)
+        with (
+            converter_for(size) as converter,
+            progress_bar("Checking", "records", sum(s.records for s in surveys)) as bar,
+        ):
+            for source, survey in zip(sources, surveys, strict=True):
+                own = replace(defaults, source_id=survey.digest)
+                converted = converter(chunked(read_records(source)), own)
+                for batch in entry_batches(converted, own, partial(reject, source), staged.census):
+                    staged.add(batch)
+                    bar.update(len(batch))
+        yield staged
+
+
+def _refusal(source: Source, line: int, reason: str) -> StreamgradeError:
+    return StreamgradeError(f"{source.name}:{line}: {reason}. Fix it or pass --skip-invalid.")
+
+
+def _rereadable(name: str, encoding: str | None, resources: ExitStack) -> Source:
+    """Files are read twice, so a pipe is copied first."""
+    path = Path(name)
+    if name != "-" and path.is_file():
+        return Source(name, path, encoding)
+    if name != "-" and path.is_dir():
+        raise StreamgradeError(f"{name} is a folder. Name its files, as in {path / '*.jsonl'}.")
+    if name != "-" and not path.exists():
+        raise StreamgradeError(f"There is no file {name}. Check the path.")
+    copy = resources.enter_context(NamedTemporaryFile(prefix="streamgrade-"))  # noqa: SIM115
+    pipe = sys.stdin.buffer if name == "-" else resources.enter_context(path.open("rb"))
+    shutil.copyfileobj(pipe, copy)
+    copy.flush()
+    return Source("<stdin>" if name == "-" else name, Path(copy.name), encoding)
+
+
+@dataclass
+class _Survey:
+    records: int
+    # Of the records alone, so that saving the file with other line ends doesn't make it new.
+    digest: bytes
+    set_versions: set[str]
+
+
+def _survey(source: Source, skip_invalid: bool) -> _Survey:
+    """Learn what has to be known of the whole file before its first record can be encoded."""
+    digest, versions, records = hashlib.sha256(), set(), 0
+    with progress_bar("Reading", "records") as bar:
+        for chunk in chunked(read_records(source)):
+            for line, text in chunk:
+                if is_too_large(text) and not skip_invalid:
+                    raise _refusal(source, line, TOO_LARGE)
+                digest.update(text.encode(errors="surrogateescape"))
+                if "ersion" in text or "ERSION" in text:
+                    with suppress(BadEventError):
+                        kind, record = parse_record(text)
+                        if kind == CASE and type(record.get("setVersion")) in (str, int):
+                            versions.add(str(record["setVersion"]))
+            records += len(chunk)
+            bar.update(len(chunk))
+    return _Survey(records, digest.digest(), versions - {""})

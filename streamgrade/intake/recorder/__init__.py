@@ -1,0 +1,1 @@
+"""Recording trials from inside a Python agent."""

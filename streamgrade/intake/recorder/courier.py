@@ -1,0 +1,181 @@
+"""The Recorder's background half: it spools each line at once, and delivers from a thread."""
+
+import atexit
+import logging
+import os
+import sys
+import threading
+import time
+import weakref
+from pathlib import Path
+
+from streamgrade.intake.recorder.spool import SpoolWriter
+
+logger = logging.getLogger("streamgrade.recorder")
+
+EXIT_PATIENCE_SECONDS = 10
+# How long records gather, so that they share one write to the log.
+_LINGER_SECONDS = 0.05
+_MAX_RETRY_SECONDS = 5
+# For when the spool can't be written.
+_MAX_HELD_BYTES = 64 * 1024 * 1024
+_COMPLAINT_SECONDS = 60
+
+_couriers: "weakref.WeakSet[Courier]" = weakref.WeakSet()
+
+
+class Courier:
+    def __init__(self, root: Path) -> None:
+        # Imported here, so that importing the Recorder stays quick.
+        from streamgrade.intake.recorder.delivery import Delivery
+
+        self.root = root
+        self.delivery = Delivery(root)
+        self.dropped = 0
+        self._may_deliver = True
+        self._reset()
+        _couriers.add(self)
+
+    def _reset(self) -> None:
+        self._changed = threading.Condition()
+        self._delivering = threading.Lock()
+        self._hurry = threading.Event()
+        self._spool = SpoolWriter(self.root)
+        self._held: list[bytes] = []
+        self._held_bytes = 0
+        self._accepted = self._delivered = 0
+        self._is_running = False
+        self._complained_at: dict[str, float] = {}
+        self._flushes_at_exit = False
+
+    def send(self, line: bytes) -> None:
+        """Never raises, and never waits for the log."""
+        with self._changed:
+            try:
+                self._spool.write(line)
+            except OSError as error:
+                if not self._hold(line, error):
+                    return
+            self._accepted += 1
+            if not self._is_running:
+                self._start()
+
+    def _hold(self, line: bytes, error: OSError) -> bool:
+        if self._held_bytes + len(line) > _MAX_HELD_BYTES:
+            self.dropped += 1
+            self._complain("Memory is full too. Records dropped so far: %d.", self.dropped)
+            return False
+        self._complain("Can't write to %s (%s); holding records in memory.", self.root, error)
+        self._held.append(line)
+        self._held_bytes += len(line)
+        return True
+
+    def _complain(self, message: str, *values: object) -> None:
+        now = time.monotonic()
+        if now - self._complained_at.get(message, -_COMPLAINT_SECONDS) >= _COMPLAINT_SECONDS:
+            self._complained_at[message] = now
+            logger.error("streamgrade: " + message, *values)
+
+    def _start(self) -> None:
+        # A multiprocessing child ends without atexit, but it runs these.
+        if not self._flushes_at_exit and (util := sys.modules.get("multiprocessing.util")):
+            util.Finalize(None, _finish_all, exitpriority=0)
+            self._flushes_at_exit = True
+        try:
+            threading.Thread(target=self._run, name="streamgrade", daemon=True).start()
+            self._is_running = True
+        except RuntimeError:
+            # No thread starts while Python exits. `flush` then does the work itself.
+            pass
+
+    def _run(self) -> None:
+        """Deliver until nothing is left, so that an idle Recorder holds no thread."""
+        pause = _LINGER_SECONDS
+        while True:
+            self._hurry.wait(pause)
+            self._hurry.clear()
+            pause = _LINGER_SECONDS if self._deliver() else min(pause * 2, _MAX_RETRY_SECONDS)
+            with self._changed:
+                if self._delivered == self._accepted:
+                    self._is_running = False
+                    return
+
+    def _deliver(self) -> bool:
+        try:
+            with self._changed:
+                paths, held, accepted = self._spool.seal(), list(self._held), self._accepted
+            if self._may_deliver:
+                with self._delivering:
+                    self.delivery.deliver(held)
+            elif held:
+                return False
+            with self._changed:
+                del self._held[: len(held)]
+                self._held_bytes -= sum(map(len, held))
+                # Another process may have taken a file and not be done with it.
+                if any(path.exists() for path in paths):
+                    return False
+                self._delivered = accepted
+                self._changed.notify_all()
+        except Exception as error:
+            self._complain("Can't deliver records to %s yet, and will retry: %s", self.root, error)
+            return False
+        return True
+
+    def flush(self, timeout_seconds: float) -> bool:
+        deadline = time.monotonic() + timeout_seconds
+        with self._changed:
+            wanted = self._accepted
+            if self._delivered < wanted and not self._is_running:
+                return self._deliver()
+            while self._delivered < wanted and (left := deadline - time.monotonic()) > 0:
+                self._hurry.set()
+                self._changed.wait(min(left, 0.25))
+            return self._delivered >= wanted
+
+    def finish(self, timeout_seconds: float) -> bool:
+        """Flush, and say what becomes of whatever is left."""
+        is_delivered = self.flush(timeout_seconds)
+        if not is_delivered and len(self._held) < self._accepted - self._delivered:
+            logger.error(
+                "streamgrade: Some records are not delivered yet. They wait in %s for the next "
+                "Recorder or consumer.",
+                self.root / "spool",
+            )
+        if lost := self.dropped + len(self._held):
+            logger.error("streamgrade: Records that could not be stored anywhere: %d.", lost)
+        return is_delivered
+
+
+@atexit.register
+def _finish_all() -> None:
+    deadline = time.monotonic() + EXIT_PATIENCE_SECONDS
+    for courier in list(_couriers):
+        courier.finish(deadline - time.monotonic())
+
+
+_paused: list[Courier] = []
+
+
+def _pause_for_fork() -> None:
+    """A child that inherits an open SQLite connection could corrupt the log."""
+    _paused[:] = [c for c in list(_couriers) if c._delivering.acquire(timeout=1)]
+
+
+def _resume_parent() -> None:
+    while _paused:
+        _paused.pop()._delivering.release()
+
+
+def _restart_in_child() -> None:
+    for courier in list(_couriers):
+        # If it did inherit one, the child only spools, and another process delivers.
+        courier._may_deliver &= courier in _paused
+        courier._spool.forget()
+        courier._reset()
+    _paused.clear()
+
+
+os.register_at_fork(
+    before=_pause_for_fork, after_in_parent=_resume_parent, after_in_child=_restart_in_child
+)

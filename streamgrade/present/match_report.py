@@ -1,0 +1,254 @@
+"""The matching report for a terminal. What is dangerous comes first."""
+
+from streamgrade.grading.match import rules
+from streamgrade.present.output import CAUTION, DANGER, FINE, Screen
+from streamgrade.present.report_frame import listed, show_title, show_versions
+from streamgrade.present.text import UNDEFINED, counted, money, number, percent
+from streamgrade.replay.report import Report
+
+_WORST_FIRST = (
+    rules.WRONG_MATCH_AUTO,
+    rules.FORBIDDEN,
+    rules.WRONG_MATCH,
+    rules.INVALID_OUTPUT,
+    rules.MISSED_MATCH,
+    rules.CORRECT_MATCH,
+    rules.CORRECT_ABSTAIN,
+    rules.PENDING,
+)
+_SHOWN_K = 5
+
+
+def show_report(screen: Screen, report: Report) -> None:
+    show_title(screen, report)
+    if not report["trials"]:
+        return
+    screen.line()
+    show_danger(screen, report)
+    _show_figures(screen, report)
+    show_outcomes(screen, report)
+    _show_category_figures(screen, report)
+    _show_cases(screen, report)
+    show_versions(screen, report)
+
+
+def show_danger(screen: Screen, report: Report) -> None:
+    wrong, auto = report["outcomes"][rules.WRONG_MATCH_AUTO], report["auto_applied"]
+    if wrong:
+        matches = counted(wrong, "confidently wrong match", "confidently wrong matches")
+        screen.line(f"{matches} (wrong-match-auto). Money at risk: {_at_risk(report)}.", DANGER)
+    if violations := report["policy_violations"]:
+        screen.line(f"{counted(violations, 'policy violation')} (forbidden).", DANGER)
+    if not wrong and auto["labelled"]:
+        screen.line(
+            f"No wrong-match-auto among {auto['labelled']:,} labelled auto-applied matches.", FINE
+        )
+    elif not wrong:
+        screen.line("No auto-applied match has a label, so precision is unknown.", CAUTION)
+    if not violations:
+        screen.line("No policy violation.", FINE)
+
+
+def _at_risk(figures: Report) -> str:
+    risk = figures["money_at_risk"]
+    parts = [money(amount, currency) for currency, amount in risk["minor_units"].items()]
+    if unknown := risk["payments_without_amount"]:
+        parts.append(f"{counted(unknown, 'payment')} of unknown amount")
+    return "; ".join(parts) or "none"
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{percent(part / whole)} ({part:,}/{whole:,})" if whole else UNDEFINED
+
+
+def _precision(figures: Report) -> str:
+    return _share(figures["auto_applied"]["correct"], figures["auto_applied"]["labelled"])
+
+
+def _coverage(figures: Report) -> str:
+    return _share(figures["auto_applied"]["trials"], figures["trials"])
+
+
+def _spread(summary: Report) -> str:
+    if not summary["trials"]:
+        return UNDEFINED
+    return f"{number(summary['median'])} / {number(summary['p95'])}"
+
+
+def _pass_k(figures: Report, k: str) -> str:
+    return (
+        f"{percent(figures['pass_hat_k'][k])} ({counted(figures['pass_hat_k_cases'][k], 'case')})"
+    )
+
+
+def _show_figures(screen: Screen, report: Report) -> None:
+    auto, abstention = report["auto_applied"], report["abstention"]
+    rows = [
+        ("auto-applied precision", _precision(report), f"{auto['pending']:,} more pending"),
+        (
+            "  95% lower bound",
+            percent(auto["lower_bound"]),
+            f"{auto['wrong_cases']:,} wrong of {counted(auto['labelled_cases'], 'case')}",
+        ),
+        ("coverage", _coverage(report), "auto-applied, of all trials"),
+        (
+            "abstention",
+            _share(abstention["trials"], report["trials"]),
+            "{correct:,} correct, {missed:,} missed, {pending:,} pending".format(**abstention),
+        ),
+        ("labelled", _share(report["labelled_trials"], report["trials"]), ""),
+        (
+            "cost per case",
+            number(report["cost_per_case"]),
+            counted(report["labelled_cases"], "labelled case"),
+        ),
+        (
+            "total cost",
+            number(report["total_cost"]),
+            f"with {counted(report['reviewed_matches'], 'review')} of correct matches",
+        ),
+    ]
+    for name, key in (("latency, ms", "latency_ms"), ("spend, USD", "spend_usd")):
+        recorded = report[key]["trials"]
+        note = f"median / p95 of {counted(recorded, 'trial')}" if recorded else "not recorded"
+        rows.append((name, _spread(report[key]), note))
+    rows += [(f"pass^{k}", _pass_k(report, k), "") for k in list(report["pass_hat_k"])[:_SHOWN_K]]
+    screen.line()
+    screen.table(("", "", ""), rows, "<<<")
+
+
+def _scopes(report: Report) -> list[tuple[str, Report]]:
+    """Return the categories, the worst first."""
+    return sorted(
+        report["categories"].items(),
+        key=lambda item: [-item[1]["outcomes"][outcome] for outcome in _WORST_FIRST[:5]],
+    )
+
+
+def show_outcomes(screen: Screen, report: Report) -> None:
+    scopes = _scopes(report)
+    if len(scopes) > 1:
+        scopes.append(("(all)", report))
+    screen.heading("Outcomes")
+    screen.table(
+        ("category", *(outcome.replace("-", "-\n") for outcome in _WORST_FIRST)),
+        ((name, *(f"{f['outcomes'][o]:,}" for o in _WORST_FIRST)) for name, f in scopes),
+        "<" + ">" * len(_WORST_FIRST),
+    )
+
+
+def _show_category_figures(screen: Screen, report: Report) -> None:
+    scopes = _scopes(report)
+    if len(scopes) < 2:
+        return
+    screen.heading("Auto-applied matches")
+    screen.table(
+        ("category", "precision", "95% lower\nbound", "pending", "coverage"),
+        (
+            (
+                name,
+                _precision(f),
+                percent(f["auto_applied"]["lower_bound"]),
+                f"{f['auto_applied']['pending']:,}",
+                _coverage(f),
+            )
+            for name, f in scopes
+        ),
+        "<>>>>",
+    )
+    screen.heading("Cost")
+    screen.table(
+        ("category", "per case", "total", "abstention", "money at risk"),
+        (
+            (
+                name,
+                number(f["cost_per_case"]),
+                number(f["total_cost"]),
+                _share(f["abstention"]["trials"], f["trials"]),
+                _at_risk(f),
+            )
+            for name, f in scopes
+        ),
+        "<>>><",
+    )
+    screen.heading("Consistency and speed")
+    screen.table(
+        ("category", "pass^k, largest k", "latency, ms\nmedian / p95", "spend, USD\nmedian / p95"),
+        (
+            (name, f"k={k}: {_pass_k(f, k)}", _spread(f["latency_ms"]), _spread(f["spend_usd"]))
+            for name, f in scopes
+            for k in list(f["pass_hat_k"])[:_SHOWN_K][-1:]
+        ),
+        "<<>>",
+    )
+
+
+def _show_cases(screen: Screen, report: Report) -> None:
+    rows = [
+        (
+            case["case"],
+            ", ".join(f"{n}/{case['trials']} {name}" for name, n in case["outcomes"].items()),
+        )
+        for case in report["case_patterns"]
+    ]
+    if rows:
+        screen.heading(f"Cases, the most dangerous first ({len(rows):,} of {report['cases']:,})")
+        screen.table(("", ""), rows, "<<")
+
+
+def show_comparison(screen: Screen, new: Report) -> None:
+    old = new["live"]
+    show_title(screen, new)
+    if not new["trials"]:
+        return
+    screen.line()
+    screen.table(("", "live", "replay", "change"), _compared(old, new), "<>>>")
+    if old["money_at_risk"]["payments"] or new["money_at_risk"]["payments"]:
+        screen.heading("Money at risk")
+        screen.table(("", ""), [("live", _at_risk(old)), ("replay", _at_risk(new))], "<<")
+    screen.heading("Flips" if new["flips"] else "No trial changes its outcome.")
+    if new["flips"]:
+        rows = [(flip["from"], flip["to"], f"{flip['trials']:,}") for flip in new["flips"]]
+        screen.table(("from", "to", "trials"), rows, "<<>")
+    if len(new["categories"]) > 1:
+        screen.heading("By category, live -> replay")
+        screen.table(
+            ("category", "trials", "coverage", "total cost", rules.WRONG_MATCH_AUTO),
+            (
+                (
+                    name,
+                    f"{before['trials']:,}",
+                    f"{percent(before['coverage'])} -> {percent(after['coverage'])}",
+                    f"{number(before['total_cost'])} -> {number(after['total_cost'])}",
+                    " -> ".join(
+                        f"{f['outcomes'][rules.WRONG_MATCH_AUTO]:,}" for f in (before, after)
+                    ),
+                )
+                for name, before in _scopes(old)
+                if (after := new["categories"].get(name))
+            ),
+            "<>>>>",
+        )
+    _show_cases(screen, new)
+    show_versions(screen, new)
+
+
+def _compared(old: Report, new: Report) -> list[tuple[str, ...]]:
+    def figure(name: str, before: float | None, after: float | None) -> tuple[str, ...]:
+        change = 0 if before is None or after is None else round(after - before, 9)
+        sign = "+" if change > 0 else ""
+        return name, number(before), number(after), sign + number(change) if change else ""
+
+    points = (new["coverage"] - old["coverage"]) * 100
+    return [
+        ("threshold", *(listed(side["versions"]["threshold"]) for side in (old, new)), ""),
+        ("coverage", _coverage(old), _coverage(new), f"{points:+.1f} points" if points else ""),
+        figure("total cost, with reviews", old["total_cost"], new["total_cost"]),
+        *(figure(name, old["outcomes"][name], new["outcomes"][name]) for name in _WORST_FIRST[:2]),
+        ("auto-applied precision", _precision(old), _precision(new), ""),
+        ("  95% lower bound", *(percent(s["auto_applied"]["lower_bound"]) for s in (old, new)), ""),
+        figure("  still pending", old["auto_applied"]["pending"], new["auto_applied"]["pending"]),
+        figure("cost per case", old["cost_per_case"], new["cost_per_case"]),
+        *(figure(name, old["outcomes"][name], new["outcomes"][name]) for name in _WORST_FIRST[2:]),
+        ("grader version", old["grader_version"], new["grader_version"], ""),
+    ]

@@ -1,0 +1,1 @@
+"""Reading graded history, regrading it, and comparing the two."""

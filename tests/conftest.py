@@ -1,0 +1,82 @@
+import io
+import json
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from streamgrade.cli import run
+from support.processes import ConsumerProcess
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+class Cli:
+    """Runs commands in this process, in an empty folder, so the default store is a fresh one."""
+
+    def __init__(self, folder, capsys, monkeypatch):
+        self.folder = folder
+        self.store = folder / ".streamgrade"
+        self._capsys = capsys
+        self._monkeypatch = monkeypatch
+        self._files = 0
+
+    def __call__(self, *arguments, status=0, stdin=b""):
+        self._monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        self._capsys.readouterr()
+        with pytest.raises(SystemExit) as exited:
+            run([str(argument) for argument in arguments])
+        result = Result(exited.value.code, *self._capsys.readouterr())
+        assert result.status == status, result.err
+        return result
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json").out, parse_constant=pytest.fail)
+
+    def write(self, content, name=None):
+        """Write records as JSON Lines, or text or bytes as they are. Return the file's name."""
+        self._files += 1
+        name = name or f"file{self._files}.jsonl"
+        if not isinstance(content, str | bytes):
+            content = "".join(json.dumps(record) + "\n" for record in content)
+        (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    def config(self, text):
+        return self.write(text, f"config{self._files}.yaml")
+
+    def ingest(self, *records, options=()):
+        return self("ingest", self.write(records), *options)
+
+    def feed(self, *records, options=()):
+        """Ingest records and grade them."""
+        self.ingest(*records, options=options)
+        self("consume", "--once")
+
+    def outcomes(self, *arguments):
+        """Return the outcomes that a command (by default `report`) counts at least once."""
+        return {k: n for k, n in self.json(*arguments or ["report"])["outcomes"].items() if n}
+
+
+@pytest.fixture
+def cli(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Cli(tmp_path, capsys, monkeypatch)
+
+
+@pytest.fixture
+def start_consumer(tmp_path):
+    """Start real `consume` processes, and kill whichever the test leaves running."""
+    started = []
+
+    def start(*arguments, **options):
+        started.append(ConsumerProcess(tmp_path, *arguments, **options))
+        return started[-1]
+
+    yield start
+    for consumer in started:
+        consumer.kill()
