@@ -10,6 +10,7 @@ import typer
 
 from streamgrade.cli import consume, demo, incidents, ingest, reports
 from streamgrade.errors import StreamgradeError
+from streamgrade.garbage import collect_garbage_rarely
 from streamgrade.present.output import say
 
 BAD_USAGE_OR_INPUT = 2
@@ -73,6 +74,7 @@ def run(arguments: list[str] | None = None) -> None:
 def main() -> None:
     # Nothing here multiplies matrices, and starting BLAS threads slows every command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    collect_garbage_rarely()
     # Unwind, so that scratch copies of payments are deleted.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

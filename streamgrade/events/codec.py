@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.resources import files
-from io import SEEK_END, BytesIO
+from io import BytesIO
 from typing import Any, NamedTuple
 
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
@@ -18,6 +18,7 @@ from streamgrade.events.models import (
     Event,
     IncidentAcknowledged,
     TrialRecorded,
+    validator_of,
 )
 from streamgrade.events.problems import BadEventError, describe
 
@@ -72,10 +73,9 @@ def encode(event: Event) -> Entry:
             "threshold": _branch("double", event.threshold),
             "auto_applied": _branch("boolean", event.auto_applied),
         }
-    buffer = BytesIO(header)
-    buffer.seek(0, SEEK_END)
+    buffer = BytesIO()
     schemaless_writer(buffer, schema, fields)
-    return Entry(event.case_id, event.identity(), _within_limit(buffer.getvalue()))
+    return Entry(event.case_id, event.identity(), _within_limit(header + buffer.getvalue()))
 
 
 def _branch(name: str, value: object) -> tuple[str, object]:
@@ -132,9 +132,7 @@ class Decoder:
             raise BadEventError("its schema has an array whose items take no bytes")
         is_own = header == own_schema(model).header
         reader = None if is_own else parse_schema(json.loads(published_schema(model)))
-        model.model_rebuild()
-        reading = _Reading(writer, reader, model.__pydantic_validator__.validate_python)
-        self._readings[header] = reading
+        reading = self._readings[header] = _Reading(writer, reader, validator_of(model))
         return reading
 
     def _find_writer(self, header: bytes) -> dict[str, Any]:

@@ -125,9 +125,9 @@ def check_contents(event: Event, now: int) -> None:
             f"at is more than a day ahead of now ({format_time(now, 'seconds')}); "
             "expected a time that has passed"
         )
-    if isinstance(event, CaseLabelled) and not event.expected:
+    if type(event) is CaseLabelled and not event.expected:
         raise BadEventError("expected is empty; expected JSON text, or the text null to withdraw")
-    if isinstance(event, CaseOpened | CaseLabelled):
+    if type(event) is CaseOpened or type(event) is CaseLabelled:
         read_expected(event.expected)
-    if isinstance(event, CaseOpened):
+    if type(event) is CaseOpened:
         read_payment(event.payment)

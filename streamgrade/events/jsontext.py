@@ -19,12 +19,12 @@ _SURROGATE_ESCAPE = re.compile(
     r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE
 )
 _decode = msgspec.json.Decoder().decode
-_encode = msgspec.json.Encoder().encode
+dump_bytes = msgspec.json.Encoder().encode
 dump_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def dump(value: Any) -> str:
-    return _encode(value).decode()
+    return dump_bytes(value).decode()
 
 
 def parse(text: str, *, allow_nan: bool = True) -> Any:

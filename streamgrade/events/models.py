@@ -4,7 +4,9 @@ Free-form values are held as JSON text, and absent text is empty.
 """
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Annotated, Literal, NotRequired, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, with_config
@@ -94,6 +96,13 @@ class IncidentAcknowledged(BaseEvent):
 
 Event = CaseOpened | TrialRecorded | CaseLabelled | IncidentAcknowledged
 EventT = TypeVar("EventT", bound=Event)
+
+
+@cache
+def validator_of(model: type[Event]) -> Callable[..., Event]:
+    """Return `model.model_validate` without its wrapper, which costs as much as the check."""
+    model.model_rebuild()
+    return model.__pydantic_validator__.validate_python
 
 
 def identity_of(*parts: str) -> int:

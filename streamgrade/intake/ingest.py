@@ -1,7 +1,7 @@
 """Taking in files. All of them are checked before anything is stored."""
 
 import hashlib
-import marshal
+import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
 from typing import IO
+
+import msgspec
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.codec import Entry
@@ -25,6 +27,9 @@ from streamgrade.progress import progress_bar
 from streamgrade.store.log import Appended
 
 
+_MAY_NAME_SET_VERSION = re.compile(r'"\s*set[ _-]?version', re.IGNORECASE).search
+
+
 @dataclass
 class Staged:
     """Checked and encoded events, waiting on disk so that memory stays flat."""
@@ -35,7 +40,7 @@ class Staged:
     rejects: Rejects = field(default_factory=Rejects)
 
     def add(self, batch: list[Entry]) -> None:
-        self.batch_sizes.append(self.file.write(marshal.dumps(list(map(tuple, batch)))))
+        self.batch_sizes.append(self.file.write(msgspec.msgpack.encode(batch)))
 
     def store_in(self, sink: Sink) -> Appended:
         """Append in short batches, so that other writers get their turns."""
@@ -43,7 +48,7 @@ class Staged:
         self.file.seek(0)
         with progress_bar("Storing", "records", self.census.kinds.total()) as bar:
             for size in self.batch_sizes:
-                batch = list(map(Entry._make, marshal.loads(self.file.read(size))))
+                batch = msgspec.msgpack.decode(self.file.read(size), type=list[Entry])
                 appended.add(sink.append(batch))
                 bar.update(len(batch))
         return appended
@@ -118,7 +123,7 @@ def _survey(source: Source, skip_invalid: bool) -> _Survey:
                 if is_too_large(text) and not skip_invalid:
                     raise _refusal(source, line, TOO_LARGE)
                 digest.update(text.encode(errors="surrogateescape"))
-                if "ersion" in text or "ERSION" in text:
+                if _MAY_NAME_SET_VERSION(text):
                     with suppress(BadEventError):
                         kind, record = parse_record(text)
                         if kind == CASE and type(record.get("setVersion")) in (str, int):

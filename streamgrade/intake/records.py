@@ -5,12 +5,12 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from streamgrade.events import jsontext
 from streamgrade.events.codec import Entry, encode
 from streamgrade.events.contents import check_contents, validate
-from streamgrade.events.models import CaseLabelled, CaseOpened, Event, EventT, TrialRecorded
+from streamgrade.events.models import CaseLabelled, CaseOpened, Event, TrialRecorded, validator_of
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.events.times import parse_time
 from streamgrade.intake.files import TOO_LARGE, is_too_large
@@ -197,9 +197,9 @@ def _case(fields: Record, defaults: Defaults) -> Event:
     return _validated(CaseOpened, fields, CASE)
 
 
-def _validated(model: type[EventT], fields: Record, kind: str) -> EventT:
+def _validated(model: type[Event], fields: Record, kind: str) -> Event:
     try:
-        return cast("EventT", validate(model.model_validate, fields))
+        return validate(validator_of(model), fields)
     except BadEventError as error:
         in_model, in_record = _OWN_NAME[kind]
         field, _, rest = str(error).partition(" ")

@@ -192,4 +192,4 @@ class MatchGrader:
 
 def _digest(allocations: Allocations) -> bytes:
     """Hash allocations as a multiset: order is free, ids and repeats are exact."""
-    return hashlib.blake2b(jsontext.dump_sorted(sorted(allocations)), digest_size=8).digest()
+    return hashlib.blake2b(jsontext.dump_bytes(sorted(allocations)), digest_size=8).digest()
