@@ -1,0 +1,5 @@
+"""Every alert, by rule group. A new task adds a module and a line here."""
+
+from deploy.monitoring.alerts import match, pipeline
+
+GROUPS = {"streamgrade-match": match.ALERTS, "streamgrade-pipeline": pipeline.ALERTS}

@@ -1,0 +1,44 @@
+"""PromQL that alerts and dashboards share.
+
+It reads only what consumers export, so Grafana needs no recording rule in Prometheus.
+"""
+
+GROUP = "job, run, mode, category"
+
+# A partition counts once, though two consumers may both report it for a moment.
+SERVED_PARTITIONS = "count by (job) (max by (job, partition) (streamgrade_partition_served) == 1)"
+
+# Has a sample for each job whose counts are complete right now.
+COMPLETE = f"{SERVED_PARTITIONS} >= max by (job) (streamgrade_partitions)"
+
+# The total is remembered for a day, so that this still answers when every consumer is gone.
+UNSERVED_PARTITIONS = f"""(
+  max by (job) (streamgrade_partitions)
+  or max by (job) (last_over_time(streamgrade_partitions[1d]))
+) - (
+  {SERVED_PARTITIONS}
+  or 0 * max by (job) (last_over_time(streamgrade_partitions[1d]))
+)"""
+
+# While no trial has ever been labelled, the oldest waiting trial starts the clock.
+SECONDS_WITHOUT_LABELS = """clamp_min(
+  time() - max by (job) (streamgrade_last_label_timestamp_seconds)
+  < max by (job) (streamgrade_oldest_pending_age_seconds)
+  or max by (job) (streamgrade_oldest_pending_age_seconds),
+  0
+)"""
+
+
+def total(metric: str, *matchers: str, by: str = GROUP) -> str:
+    """Add a metric up over the consumers, each of which has only its own partitions' share."""
+    return f"sum by ({by}) (streamgrade_{metric}{{{', '.join(matchers)}}})"
+
+
+def auto_applied_labelled(*matchers: str, by: str = GROUP) -> str:
+    return total("auto_applied_trials", 'outcome!="pending"', *matchers, by=by)
+
+
+def precision(*matchers: str, by: str = GROUP) -> str:
+    """Divide the sums: an average of the consumers' own ratios would weigh them wrongly."""
+    correct = total("auto_applied_trials", 'outcome="correct-match"', *matchers, by=by)
+    return f"{correct}\n/ ({auto_applied_labelled(*matchers, by=by)} > 0)"

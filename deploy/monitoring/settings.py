@@ -1,0 +1,25 @@
+"""What a team is likely to tune. After a change, run `python -m deploy.monitoring`."""
+
+# In Grafana: the contact point to notify, the Prometheus data source, and the folder.
+CONTACT_POINT = "streamgrade"
+DATASOURCE_UID = "streamgrade-prometheus"
+FOLDER = "streamgrade"
+
+# The Prometheus jobs that scrape consumers, as a regular expression. One job is one topic.
+JOBS = "streamgrade.*"
+
+# How long an open incident's alert outlives a gap in the metrics.
+INCIDENT_HOLD = "15m"
+
+PRECISION_FLOOR = 0.99
+PRECISION_MIN_LABELS = 100
+
+# A jump is a share of the last hour's trials that is this far above the rest of the week's.
+INVALID_OUTPUT_JUMP = 0.05
+ABSTENTION_JUMP = 0.2
+JUMP_MIN_TRIALS = 50
+
+MAX_LAG_EVENTS = 10_000
+MAX_IDLE_SECONDS = 120
+# Long enough for a weekend on which nobody labels.
+MAX_HOURS_WITHOUT_LABELS = 72
