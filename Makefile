@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Python without the suffix, which the tools would not find by themselves.
+SCRIPTS := deploy/local/kafka deploy/local/notifications
 
-.PHONY: install demo test lint benchmark constraints
+.PHONY: install demo test lint monitoring benchmark constraints
 
 install: .venv/installed
 
@@ -12,10 +14,15 @@ test: install
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: install
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
+	$(BIN)/ruff check . $(SCRIPTS)
+	$(BIN)/ruff format --check . $(SCRIPTS)
 	$(BIN)/mypy
+	$(BIN)/mypy --scripts-are-modules --explicit-package-bases deploy/monitoring $(SCRIPTS)
 	$(BIN)/lint-imports
+
+# Writes the alert rules and the dashboards from their definitions in deploy/monitoring.
+monitoring: install
+	$(BIN)/python -m deploy.monitoring
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,1 +1,1 @@
-"""The alerts and dashboards, defined once. `python -m deploy.monitoring` writes their files."""
+"""The alerts and dashboards, defined once. `make monitoring` writes their files."""

@@ -13,7 +13,7 @@ from deploy.monitoring import grafana, prometheus
 from deploy.monitoring.alerts import GROUPS
 from deploy.monitoring.dashboards import DASHBOARDS
 
-_NOTICE = "Generated from deploy/monitoring by `python -m deploy.monitoring`. Make changes there."
+_NOTICE = "Generated from deploy/monitoring by `make monitoring`. Make changes there."
 
 
 def files() -> dict[str, str]:

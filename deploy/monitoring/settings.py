@@ -1,4 +1,4 @@
-"""What a team is likely to tune. After a change, run `python -m deploy.monitoring`."""
+"""What a team is likely to tune. After a change, run `make monitoring`."""
 
 # In Grafana: the contact point to notify, the Prometheus data source, and the folder.
 CONTACT_POINT = "streamgrade"

@@ -1,4 +1,4 @@
-# Generated from deploy/monitoring by `python -m deploy.monitoring`. Make changes there.
+# Generated from deploy/monitoring by `make monitoring`. Make changes there.
 groups:
   - name: streamgrade-match
     rules:

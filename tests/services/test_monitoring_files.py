@@ -44,7 +44,7 @@ def test_generated_files_are_current(tmp_path):
     written = {path.relative_to(tmp_path) for path in tmp_path.rglob("*") if path.is_file()}
     assert {path.stem for path in written} == {"rules", *DASHBOARDS}
     stale = [p for p in written if (DEPLOY / p).read_text() != (tmp_path / p).read_text()]
-    assert not stale, "run `python -m deploy.monitoring`"
+    assert not stale, "run `make monitoring`"
 
 
 def test_promtool_accepts_the_config_and_the_rules():

@@ -63,15 +63,15 @@ _BY_CATEGORY = [
         "Auto-applied precision by category, 7 days",
         f"The alert waits for {settings.PRECISION_MIN_LABELS} labels; these bars don't.",
         precision(_WEEK, _CHOSEN, by="category"),
-        "{{category}}",
+        "category",
         _FLOOR,
     ),
     shares(
         "Labelled trials by category, 7 days",
         "A wrong match shows only once its case has a label.",
         _share("labelled_trials", _WEEK),
-        "{{category}}",
-        bad_from(0, "blue"),
+        "category",
+        panels.NO_LIMITS,
     ),
 ]
 

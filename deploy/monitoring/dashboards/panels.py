@@ -12,6 +12,7 @@ DATASOURCE = {"type": "prometheus", "uid": settings.DATASOURCE_UID}
 _GRID_WIDTH = 24
 _HEIGHTS = {"stat": 4}
 _LAST = {"calcs": ["lastNotNull"], "fields": "", "values": False}
+NO_LIMITS = {"mode": "absolute", "steps": [{"color": "blue", "value": None}]}
 
 
 def panel_id(title: str) -> int:
@@ -25,8 +26,8 @@ def link_to(board: Json, title: str) -> PanelLink:
     return PanelLink(board["uid"], title)
 
 
-def bad_from(value: float, color: str = "red") -> Json:
-    return _steps("green", value, color)
+def bad_from(value: float) -> Json:
+    return _steps("green", value, "red")
 
 
 def bad_under(value: float) -> Json:
@@ -68,15 +69,13 @@ def stat(title: str, meaning: str, query: str, limits: Json, unit: str = "none")
     return panel | {"options": options}
 
 
-def shares(title: str, meaning: str, query: str, legend: str, limits: Json) -> Json:
-    """Bars from 0 to 100%."""
-    scale = {"unit": "percentunit", "decimals": 1, "min": 0, "max": 1}
-    queries = [_now(query, legendFormat=legend)]
+def shares(title: str, meaning: str, query: str, label: str, limits: Json) -> Json:
+    """A bar from 0 to 100% for each value of the label."""
+    queries = [_now(query, legendFormat=f"{{{{{label}}}}}")]
+    panel = _panel("bargauge", title, meaning, queries, unit="percentunit", thresholds=limits)
     # Without a display name, Grafana leaves a lone bar unnamed.
-    panel = _panel(
-        "bargauge", title, meaning, queries, thresholds=limits, displayName="${__series.name}"
-    )
-    panel["fieldConfig"]["defaults"] |= scale
+    name = f"${{__field.labels.{label}}}"
+    panel["fieldConfig"]["defaults"] |= {"displayName": name, "decimals": 1, "min": 0, "max": 1}
     options = {"orientation": "horizontal", "displayMode": "basic", "reduceOptions": _LAST}
     return panel | {"options": options}
 
