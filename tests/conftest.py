@@ -1,12 +1,14 @@
 import io
 import json
 import sys
+import uuid
 from typing import NamedTuple
 
 import pytest
 
 from streamgrade.cli import run
 from support.processes import ConsumerProcess
+from support.services import Broker
 
 
 class Result(NamedTuple):
@@ -80,3 +82,16 @@ def start_consumer(tmp_path):
     yield start
     for consumer in started:
         consumer.kill()
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """Apache Kafka, shared by the tests that leave it running. Each takes a topic of its own."""
+    with Broker(tmp_path_factory.mktemp("kafka")) as running:
+        yield running
+
+
+@pytest.fixture
+def kafka(broker):
+    """The options that name a new topic."""
+    return ["--kafka", broker.address, "--topic", f"topic-{uuid.uuid4().hex[:12]}"]

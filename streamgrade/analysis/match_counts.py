@@ -24,15 +24,17 @@ class MatchCounts:
     outcomes: dict[str, int] = field(default_factory=_no_outcomes)
     auto_applied: dict[str, int] = field(default_factory=_no_outcomes)
     labelled: int = 0
+    escalated: int = 0
 
     @classmethod
     def of(cls, trials_by_code: Mapping[int, int]) -> "MatchCounts":
         counts = cls()
         for code, trials in trials_by_code.items():
-            outcome, labelled, auto_applied = TALLIES[code]
+            outcome, labelled, auto_applied, escalated = TALLIES[code]
             counts.outcomes[outcome] += trials
             counts.auto_applied[outcome] += trials * auto_applied
             counts.labelled += trials * labelled
+            counts.escalated += trials * escalated
         return counts
 
     @property

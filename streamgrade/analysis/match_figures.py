@@ -30,7 +30,7 @@ def match_figures(trials: Trials, costs: MatchCosts) -> dict[str, Any]:
         "policy_violations": counts.outcomes[rules.FORBIDDEN],
         "auto_applied": _auto_applied(trials, counts, cases),
         "coverage": ratio(sum(counts.auto_applied.values()), len(trials)),
-        "abstention": _abstention(trials, counts),
+        "abstention": _abstention(counts),
         "cost_per_case": _cost_per_case(trials, cases, costs),
         "total_cost": counts.total_cost(costs),
         "reviewed_matches": counts.reviewed_matches,
@@ -80,11 +80,11 @@ def _auto_applied(trials: Trials, counts: MatchCounts, cases: _Cases) -> dict[st
     }
 
 
-def _abstention(trials: Trials, counts: MatchCounts) -> dict[str, Any]:
-    escalated = int(np.count_nonzero(trials["action"] == rules.ESCALATED))
+def _abstention(counts: MatchCounts) -> dict[str, Any]:
+    escalated = counts.escalated
     correct, missed = counts.outcomes[rules.CORRECT_ABSTAIN], counts.outcomes[rules.MISSED_MATCH]
     return {
-        "rate": ratio(escalated, len(trials)),
+        "rate": ratio(escalated, counts.trials),
         "trials": escalated,
         "correct": correct,
         "missed": missed,

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import logging
 import os
 import signal
 import sqlite3
@@ -37,6 +38,14 @@ for command in (
     app.command()(command)
 
 
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+_SAYING = _Saying()
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
@@ -56,6 +65,10 @@ def _overview(
 
 def run(arguments: list[str] | None = None) -> None:
     """Run one command, and exit with its status."""
+    # Only streamgrade's own messages: it explains its libraries' failures itself.
+    logger = logging.getLogger("streamgrade")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_SAYING)
     try:
         app(arguments, prog_name="streamgrade")
     except StreamgradeError as error:

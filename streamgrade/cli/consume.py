@@ -1,19 +1,21 @@
 """The `consume` command."""
 
-import logging
-import signal
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+import time
+from contextlib import ExitStack, closing
 from typing import Annotated
 
 import typer
 
-from streamgrade.cli.options import ConfigFile, StoreDir, read_config
+from streamgrade.cli.options import ConfigFile, Kafka, KafkaConfig, StoreDir, Topic, read_config
+from streamgrade.cli.stopping import stop_requests
+from streamgrade.errors import StreamgradeError
 from streamgrade.present.output import say
 from streamgrade.present.text import counted
 from streamgrade.store.root import DEFAULT_STORE
 
 DEFAULT_METRICS_PORT = 9788
+# A consumer waits out an outage, but a script that passed --once wants an answer.
+_ONCE_PATIENCE_SECONDS = 15
 
 
 def consume(
@@ -33,23 +35,41 @@ def consume(
     metrics_host: Annotated[
         str, typer.Option(metavar="HOST", help="The address to listen on.")
     ] = "127.0.0.1",
+    kafka: Kafka = None,
+    topic: Topic = None,
+    kafka_config: KafkaConfig = None,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The Kafka group; streamgrade-TOPIC by default."),
+    ] = None,
+    accept_data_loss: Annotated[
+        bool,
+        typer.Option("--accept-data-loss", help="Go on past events that Kafka no longer has."),
+    ] = False,
 ) -> None:
     """Grade trials as they arrive, and serve the counts to Prometheus.
 
     Without --config, the store's current grader version stays.
     """
-    with _stop_requests() as stop, ExitStack() as resources:
-        from streamgrade.intake.recorder.delivery import Delivery
+    with stop_requests() as stop, ExitStack() as resources:
+        from streamgrade.intake.recorder.sweeper import sweeping
+        from streamgrade.intake.sinks import target_of
         from streamgrade.progress import progress_bar
         from streamgrade.store.directory import Store
-        from streamgrade.stream.consumer import Consumer, EmbeddedFeed
+        from streamgrade.stream.consumer import Consumer
+        from streamgrade.stream.feeds import EmbeddedFeed, Feed
 
-        logging.basicConfig(format="%(message)s")
-        logging.getLogger("streamgrade").setLevel(logging.INFO)
-        wanted = read_config(config)
+        wanted, target = read_config(config), target_of(store, kafka, topic, kafka_config)
+        if group and not target:
+            raise StreamgradeError("--group needs brokers. Pass --kafka HOSTS.")
         opened = Store.open_for_writing(store)
-        feed = EmbeddedFeed(Delivery(store).deliver)
+        feed: Feed = EmbeddedFeed()
+        if target:
+            from streamgrade.stream.kafka.feed import KafkaFeed
+
+            feed = KafkaFeed(opened, target, group, accept_data_loss)
         consumer = resources.enter_context(closing(Consumer(opened, wanted, feed)))
+        resources.enter_context(sweeping(store, target))
         consumer.follow_assignment()
         if not once or metrics_port is not None:
             from streamgrade.stream.metrics.endpoint import serving
@@ -59,25 +79,22 @@ def consume(
             say(f"Grading under version {consumer.version}. Metrics: {address}")
 
         with progress_bar("Grading", "events") as bar:
+            last_contact = time.monotonic()
             while not stop and not consumer.is_caught_up:
                 consumer.step()
-                bar.total = consumer.graded + consumer.status.lag
+                status = consumer.status
+                bar.total = consumer.graded + status.lag
                 bar.update(consumer.graded - bar.n)
+                if status.outage is None:
+                    last_contact = time.monotonic()
+                elif once and time.monotonic() - last_contact > _ONCE_PATIENCE_SECONDS:
+                    raise StreamgradeError(status.outage)
         while not stop and not once:
             consumer.step()
+        status = consumer.status
+        if not stop and len(status.partitions) < status.partition_count:
+            say(
+                f"This consumer got {len(status.partitions)} of {status.partition_count} "
+                "partitions; others in its group have the rest. For all, pass a new --group."
+            )
     say(f"Graded {counted(consumer.graded, 'event')} under version {consumer.version}.")
-
-
-@contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    """Collect SIGTERM and Ctrl-C, so that the batch under way is finished first."""
-    received: list[int] = []
-    previous = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGTERM, signal.SIGINT)
-    }
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -3,16 +3,59 @@
 import shlex
 import shutil
 import sys
+from contextlib import closing
 from pathlib import Path
+from typing import Annotated
 
-from streamgrade.cli.options import StoreDir
-from streamgrade.present.output import HEADING, Screen
+import typer
+
+from streamgrade.cli.options import Kafka, KafkaConfig, StoreDir, Topic
+from streamgrade.cli.stopping import stop_requests
+from streamgrade.errors import StreamgradeError
+from streamgrade.present.output import HEADING, Screen, say
+from streamgrade.stream.kafka.target import Target, choose_target
 
 _NEW_THRESHOLD = 0.97
 
 
-def demo(store: StoreDir = Path(".streamgrade-demo")) -> None:
+def demo(
+    store: StoreDir = Path(".streamgrade-demo"),
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Only publish: the week, then more until stopped.")
+    ] = False,
+    rate: Annotated[
+        float, typer.Option(metavar="N", min=0, help="With --follow, payments a second.")
+    ] = 2,
+    kafka: Kafka = None,
+    topic: Topic = None,
+    kafka_config: KafkaConfig = None,
+) -> None:
     """Stream a synthetic week of shadow traffic, and replay it."""
+    if follow:
+        _follow(store, rate, choose_target(kafka, topic, kafka_config))
+    elif kafka or topic:
+        raise StreamgradeError("The tour runs on its own store. To publish to Kafka, add --follow.")
+    else:
+        _tour(store)
+
+
+def _follow(store: Path, rate: float, target: Target | None) -> None:
+    with stop_requests() as stop:
+        from streamgrade.demo.follow import endless_batches
+        from streamgrade.demo.week import claim_for_demo
+        from streamgrade.intake.sinks import open_sink
+
+        if target is None:
+            claim_for_demo(store)
+        with closing(open_sink(store, target)) as sink:
+            say(f"Publishing synthetic traffic to {target.topic if target else store}.")
+            for batch in endless_batches(rate):
+                sink.append(batch)
+                if stop:
+                    break
+
+
+def _tour(store: Path) -> None:
     from streamgrade.demo.week import stream_week
     from streamgrade.present.listings import show_story
     from streamgrade.present.match_report import show_comparison, show_danger, show_outcomes

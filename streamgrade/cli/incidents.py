@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamgrade.cli.options import AsJson, Limit, StoreDir
+from streamgrade.cli.options import AsJson, Kafka, KafkaConfig, Limit, StoreDir, Topic
 from streamgrade.errors import StreamgradeError
 from streamgrade.present.output import Screen, print_json, say
 from streamgrade.present.text import counted
@@ -65,10 +65,13 @@ def ack(
     every: Annotated[bool, typer.Option("--all", help="Every open incident.")] = False,
     note: Annotated[str, typer.Option(metavar="TEXT", help="What was done about them.")] = "",
     store: StoreDir = DEFAULT_STORE,
+    kafka: Kafka = None,
+    topic: Topic = None,
+    kafka_config: KafkaConfig = None,
 ) -> None:
     """Close open incidents. Later ones still page."""
     from streamgrade.intake.acknowledging import acknowledgements
-    from streamgrade.intake.sinks import open_sink
+    from streamgrade.intake.sinks import open_sink, target_of
     from streamgrade.replay.history import case_story, incidents_in, trial_of
     from streamgrade.store.directory import Store
     from streamgrade.stream.waiting import settle
@@ -84,11 +87,11 @@ def ack(
         if case is not None and not named:
             case_story(views, case)  # Refuses an id that the store doesn't have.
     if named:
-        opened = Store.open_for_writing(store)
-        with closing(open_sink(opened)) as sink:
+        target = target_of(store, kafka, topic, kafka_config)
+        with closing(open_sink(store, target)) as sink:
             sink.append(acknowledgements(named, note))
-        if not settle(opened):
-            say("The consumer is behind; the incidents close when it catches up.")
+        if target or not settle(Store(store)):
+            say("The incidents close as soon as a consumer has read this.")
     print(f"Acknowledged {counted(len(named), 'incident')}.")
 
 
@@ -99,15 +102,21 @@ def dead_letters(
     ] = False,
     limit: Limit = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with the bytes.")] = False,
+    kafka: Kafka = None,
+    topic: Topic = None,
+    kafka_config: KafkaConfig = None,
 ) -> None:
     """List the messages that could not be graded, and why."""
+    from streamgrade.intake.retrying import retry_dead_letters
+    from streamgrade.intake.sinks import open_sink, target_of
     from streamgrade.present.listings import show_dead_letters
     from streamgrade.replay.history import dead_letters_in
 
     with _live_views(store) as views:
         if retry:
-            recovered = sum(view.log.retry_dead_letters() for view in views)
-            say(f"Took in {counted(recovered, 'dead letter')}.")
+            with closing(open_sink(store, target_of(store, kafka, topic, kafka_config))) as sink:
+                recovered = sum(retry_dead_letters(view.log, sink) for view in views)
+            say(f"Sent {counted(recovered, 'dead letter')} in again.")
         total = sum(view.dead_letter_count().letters for view in views)
         listed = list(islice(dead_letters_in(views, as_json), _limit(limit, as_json)))
     if as_json:
@@ -123,11 +132,10 @@ def _limit(limit: int | None, as_json: bool) -> int | None:
 @contextmanager
 def _live_views(root: Path) -> Iterator[list["View"]]:
     from streamgrade.replay.reading import open_workspace
-    from streamgrade.replay.report import behind_warning
     from streamgrade.store.directory import Store
 
     with open_workspace(Store(root)) as workspace:
         views = workspace.live_views()
-        if behind := workspace.events_behind([view.progress().position for view in views]):
-            say(f"Warning: {behind_warning(behind)}")
+        for warning in workspace.gaps([view.progress().position for view in views]).warnings():
+            say(f"Warning: {warning}")
         yield views

@@ -1,12 +1,22 @@
 """The `ingest` command."""
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamgrade.cli.options import Encoding, Files, SetVersion, SkipInvalid, StoreDir
+from streamgrade.cli.options import (
+    Encoding,
+    Files,
+    Kafka,
+    KafkaConfig,
+    SetVersion,
+    SkipInvalid,
+    StoreDir,
+    Topic,
+)
 from streamgrade.clock import now_micros
 from streamgrade.present.output import say
 from streamgrade.present.text import counted
@@ -30,22 +40,28 @@ def ingest(
     set_version: SetVersion = None,
     skip_invalid: SkipInvalid = False,
     encoding: Encoding = None,
+    kafka: Kafka = None,
+    topic: Topic = None,
+    kafka_config: KafkaConfig = None,
 ) -> None:
     """Add cases, traces and labels from files."""
     from streamgrade.intake.ingest import stage_files
-    from streamgrade.intake.sinks import open_sink
-    from streamgrade.store.directory import Store
+    from streamgrade.intake.sinks import open_sink, target_of
 
-    with stage_files(
-        files, read_defaults(run, mode, set_version), encoding, skip_invalid
-    ) as staged:
-        with closing(open_sink(Store.open_for_writing(store))) as sink:
+    defaults = read_defaults(run, mode, set_version)
+    target = target_of(store, kafka, topic, kafka_config)
+    with closing(open_sink(store, target)) as sink:
+        defaults = replace(defaults, max_event_bytes=sink.max_event_bytes)
+        with stage_files(files, defaults, encoding, skip_invalid) as staged:
             appended = staged.store_in(sink)
-        say_rejects(staged, staged.rejects.save(store))
+            say_rejects(staged, staged.rejects.save(store))
 
     census = staged.census
     kinds = ", ".join(counted(census.kinds[kind], kind) for kind in ("case", "trace", "label"))
-    print(f"Read {kinds}. Stored {appended.new:,}; already had {appended.already_had:,}.")
+    if target:
+        print(f"Read {kinds}. Published {appended.new:,} to {target.topic}; repeats count once.")
+    else:
+        print(f"Read {kinds}. Stored {appended.new:,}; already had {appended.already_had:,}.")
     say_conflicts(appended.dead_letters, "see `streamgrade dead-letters`")
     for option, given, others in (
         ("run", run, census.other_runs),

@@ -32,6 +32,15 @@ def _checked_encoding(name: str | None) -> str | None:
 
 
 StoreDir = Annotated[Path, typer.Option("--store", metavar="DIR", help="The store's folder.")]
+Kafka = Annotated[
+    str | None, typer.Option(metavar="HOSTS", help="Kafka's brokers, such as localhost:9092.")
+]
+Topic = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The topic; streamgrade by default.")
+]
+KafkaConfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="TLS and SASL settings for Kafka, in YAML.")
+]
 Files = Annotated[
     list[str],
     typer.Argument(metavar="FILE...", help="JSON Lines or a JSON array; - is standard input."),

@@ -12,6 +12,9 @@ from streamgrade.events.times import DAY, format_time
 
 Record = dict[str, Any]
 
+# It marks the cases that a new demo may delete.
+CASE_PREFIX = "synthetic-pay-"
+
 
 class Category(NamedTuple):
     name: str
@@ -47,7 +50,7 @@ def traffic(payments: int, start: int, end: int, seed: int) -> Iterator[tuple[in
         while labels and labels[0][0] <= at:
             due, _, label = heapq.heappop(labels)
             yield due, label
-        case, trace, label = payment_records(f"pay-{number:06}", at, rng)
+        case, trace, label = payment_records(f"{CASE_PREFIX}{number:06}", at, rng)
         yield at, case
         yield at, trace
         due = at + int(rng.triangular(0, 3, 0) * DAY)

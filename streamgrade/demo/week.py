@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamgrade.clock import now_micros
-from streamgrade.demo.traffic import Record, traffic
+from streamgrade.demo.traffic import CASE_PREFIX, Record, traffic
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
-from streamgrade.events.models import IncidentAcknowledged
 from streamgrade.events.times import DAY
 from streamgrade.grading.match.grader import TALLIES
 from streamgrade.intake.records import Defaults, convert
 from streamgrade.store.directory import Store
 from streamgrade.store.tallies import ALL_TIME
 from streamgrade.store.view import View
-from streamgrade.stream.consumer import Consumer, EmbeddedFeed
+from streamgrade.stream.consumer import Consumer
+from streamgrade.stream.feeds import EmbeddedFeed
 from streamgrade.stream.waiting import has_consumer
 
 PAYMENTS = 7000
-_SEED = 7
+SEED = 7
 
 
 class Day(NamedTuple):
@@ -34,11 +34,14 @@ class Day(NamedTuple):
 
 def stream_week(root: Path) -> Iterator[Day]:
     """Start a demo store, or raise. The result then yields the totals after each day."""
-    _clear_earlier_demo(root)
+    store = claim_for_demo(root)
+    if has_consumer(store, 0):
+        raise StreamgradeError(f"A consumer is grading {root}. Stop it, or pass another --store.")
+    for folder in ("log", "views"):
+        shutil.rmtree(root / folder)
+    Store.open_for_writing(root).update_settings(live_version=None)
     now = now_micros()
-    records = list(traffic(PAYMENTS, now - 7 * DAY, now, _SEED))
-    store = Store.open_for_writing(root)
-    store.update_settings(demo_events=len(records))
+    records = list(traffic(PAYMENTS, now - 7 * DAY, now, SEED))
     return _days(store, records, now)
 
 
@@ -58,28 +61,24 @@ def _days(store: Store, records: list[tuple[int, Record]], now: int) -> Iterator
                 yield Day(day, sum(counts.values()), pending, len(view.incidents.in_state("open")))
 
 
-def _clear_earlier_demo(root: Path) -> None:
-    if not root.exists() or not any(root.iterdir()):
-        return
-    if not _holds_only_the_demo(root):
-        raise StreamgradeError(
-            f"{root} holds more than the demo, and synthetic trials must not mix with real ones. "
-            "Pass --store with a new folder."
-        )
-    if has_consumer(Store(root), 0):
-        raise StreamgradeError(f"A consumer is grading {root}. Stop it, or pass another --store.")
-    for folder in ("log", "views"):
-        shutil.rmtree(root / folder, ignore_errors=True)
-    Store(root).update_settings(live_version=None)
+def claim_for_demo(root: Path) -> Store:
+    """Open the store, unless it has any case but the demo's."""
+    if root.exists() and not Store.exists(root) and any(root.iterdir()):
+        raise _not_ours(root)
+    if Store.exists(root) and Store(root).settings().get("kafka"):
+        raise _not_ours(root)
+    store = Store.open_for_writing(root)
+    with closing(store.open_log()) as log:
+        position, end = 0, log.end()
+        while batch := log.read(position, end):
+            if not all(stored.case_id.startswith(CASE_PREFIX) for stored in batch):
+                raise _not_ours(root)
+            position = batch[-1].position
+    return store
 
 
-def _holds_only_the_demo(root: Path) -> bool:
-    if not (root / "store.json").exists():
-        return False
-    store = Store(root)
-    demo_events = store.settings().get("demo_events")
-    if demo_events is None:
-        return False
-    with closing(Store.open_for_writing(root).open_log()) as log:
-        later = log.read(demo_events, log.end())
-        return all(isinstance(log.decode(stored), IncidentAcknowledged) for stored in later)
+def _not_ours(root: Path) -> StreamgradeError:
+    return StreamgradeError(
+        f"{root} holds more than the demo, and synthetic trials must not mix with real ones. "
+        "Pass --store with a new folder."
+    )

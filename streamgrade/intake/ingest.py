@@ -24,8 +24,7 @@ from streamgrade.intake.rejects import Rejects
 from streamgrade.intake.sinks import Sink
 from streamgrade.intake.workers import converter_for
 from streamgrade.progress import progress_bar
-from streamgrade.store.log import Appended
-
+from streamgrade.store.log_records import Appended
 
 _MAY_NAME_SET_VERSION = re.compile(r'"\s*set[ _-]?version', re.IGNORECASE).search
 

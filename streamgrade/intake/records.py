@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from streamgrade.events import jsontext
 from streamgrade.events.codec import Entry, encode
 from streamgrade.events.contents import check_contents, validate
+from streamgrade.events.limits import MAX_EVENT_BYTES
 from streamgrade.events.models import CaseLabelled, CaseOpened, Event, TrialRecorded, validator_of
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.events.times import parse_time
@@ -45,6 +46,8 @@ class Defaults:
     inferred_set_version: str = ""
     # Stands for the file or request that the records came in.
     source_id: bytes = b""
+    # A topic that someone else made may take less than the log does.
+    max_event_bytes: int = MAX_EVENT_BYTES
 
 
 class Converted(NamedTuple):
@@ -135,7 +138,10 @@ def _convert(kind: str, record: Record, defaults: Defaults, repeat: int) -> Conv
         fields["expected"] = jsontext.dump(record["expected"])
         event = _validated(CaseLabelled, fields, kind)
     check_contents(event, defaults.now)
-    return Converted(kind, encode(event), content_id, other_run, other_mode)
+    entry = encode(event)
+    if len(entry.message) > defaults.max_event_bytes:
+        raise BadEventError("the record is larger than the topic's max.message.bytes allows")
+    return Converted(kind, entry, content_id, other_run, other_mode)
 
 
 def _known_fields(record: Record, known: set[str]) -> Record:

@@ -8,6 +8,7 @@ from typing import IO
 from streamgrade.clock import now_micros
 from streamgrade.events.times import format_time
 from streamgrade.intake.files import is_too_large
+from streamgrade.store.root import make_root
 
 _SHOWN = 5
 _OVERSIZED_CHARS = 1000
@@ -32,6 +33,7 @@ class Rejects:
         """Write the records as JSON Lines, beside a file that has the reason for each line."""
         if not self._files:
             return None
+        make_root(root)
         (root / "rejects").mkdir(0o700, exist_ok=True)
         stem = format_time(now_micros(), "microseconds").replace(":", "")
         paths = [root / "rejects" / f"{stem}{suffix}" for suffix in (".jsonl", ".reasons.txt")]

@@ -1,19 +1,36 @@
-"""Where writers send events."""
+"""Where writers send events: a store's own log, or the topic that feeds it."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 from streamgrade.events.codec import Entry
 from streamgrade.store.directory import Store
-from streamgrade.store.log import Appended
+from streamgrade.store.log_records import Appended
+from streamgrade.stream.kafka.target import Target, choose_target
 
 
 class Sink(Protocol):
+    @property
+    def max_event_bytes(self) -> int: ...
+
     def append(self, entries: Sequence[Entry]) -> Appended:
         """Return once the events are durable."""
 
     def close(self) -> None: ...
 
 
-def open_sink(store: Store) -> Sink:
-    return store.open_log()
+def target_of(
+    root: Path, hosts: str | None = None, topic: str | None = None, config_file: Path | None = None
+) -> Target | None:
+    """Return the topic that was named, or that the store remembers; None for the embedded log."""
+    remembered = Store(root).settings().get("kafka") if Store.exists(root) else None
+    return choose_target(hosts, topic, config_file, remembered)
+
+
+def open_sink(root: Path, target: Target | None) -> Sink:
+    if target is None:
+        return Store.open_for_writing(root).open_log()
+    from streamgrade.stream.kafka.sink import KafkaSink
+
+    return KafkaSink(target)

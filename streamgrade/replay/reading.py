@@ -9,12 +9,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from streamgrade.analysis.trials import RUN, Trials
+from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.problems import quote
+from streamgrade.events.times import SECOND
 from streamgrade.grading.config import Config
+from streamgrade.replay.gaps import Gaps
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
 from streamgrade.store.view import View
+
+_LATELY = 60 * SECOND
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Graded:
     logs: Sequence[Log]
     # How far each view had come when it was read.
     positions: Sequence[int]
-    events_behind: int
+    gaps: Gaps
     dead_letters: int
 
     def case_id(self, index: int) -> str:
@@ -70,8 +75,24 @@ class Workspace:
     def scratch_copy(self, view: View) -> View:
         return self._closed_later(view.copy_to(self._scratch_path()))
 
-    def events_behind(self, positions: Sequence[int]) -> int:
-        return sum(max(0, end - at) for end, at in zip(self.ends, positions, strict=True))
+    def gaps(self, positions: Sequence[int]) -> Gaps:
+        """Return what is left out by views that have come to these positions."""
+        behind = sum(max(0, end - at) for end, at in zip(self.ends, positions, strict=True))
+        kafka = self.store.settings().get("kafka")
+        if not kafka:
+            return Gaps(behind, [], 1, None)
+        followed = {
+            partition: bookmark
+            for partition, log in zip(self.partitions, self.logs, strict=True)
+            if (bookmark := log.bookmark()) and bookmark.synced_at
+        }
+        synced_at = min((bookmark.synced_at for bookmark in followed.values()), default=0)
+        return Gaps(
+            behind + sum(bookmark.backlog for bookmark in followed.values()),
+            [partition for partition in range(kafka["partitions"]) if partition not in followed],
+            kafka["partitions"],
+            synced_at if 0 < synced_at < now_micros() - _LATELY else None,
+        )
 
     def read(self, views: Sequence[View], version: str, selection: Selection) -> Graded:
         parts, positions, dead_letters = [], [], 0
@@ -85,15 +106,13 @@ class Workspace:
             columns = {name: np.ascontiguousarray(rows[name]) for name in rows.dtype.names or ()}
             columns["log"] = np.full(len(rows), index, np.uint16)
             parts.append(Trials(columns, view.names.by_number))
-        trials, behind = Trials.joined(parts), self.events_behind(positions)
+        trials, gaps = Trials.joined(parts), self.gaps(positions)
         if selection.run is not None:
-            if not behind:
+            if not gaps.warnings():
                 _require_run(selection.run, trials.names)
             trials = trials.of_run(selection.run)
         config = views[0].config
-        return Graded(
-            trials, version, config, selection, self.logs, positions, behind, dead_letters
-        )
+        return Graded(trials, version, config, selection, self.logs, positions, gaps, dead_letters)
 
     def _closed_later(self, view: View) -> View:
         return self._resources.enter_context(closing(view))

@@ -30,7 +30,8 @@ def build_report(graded: Graded, max_cases: int) -> Report:
         "modes": trials.values_of("group", MODE),
         "versions": versions,
         "mixed": [key for key, values in versions.items() if len(values) > 1],
-        "events_behind": graded.events_behind,
+        "events_behind": graded.gaps.events_behind,
+        "missing_partitions": graded.gaps.missing_partitions,
         "dead_letters": graded.dead_letters,
         "trials_with_unclear_version": int(np.count_nonzero(trials["version_unclear"])),
         **match_figures(trials, costs),
@@ -43,7 +44,7 @@ def build_report(graded: Graded, max_cases: int) -> Report:
         "fields": {},
         "cost_per_1000": None,
     }
-    return {"warnings": _warnings(report), **report}
+    return {"warnings": graded.gaps.warnings() + _warnings(report), **report}
 
 
 def build_comparison(old: Graded, new: Graded, max_cases: int) -> Report:
@@ -53,21 +54,12 @@ def build_comparison(old: Graded, new: Graded, max_cases: int) -> Report:
     }
 
 
-def behind_warning(events: int) -> str:
-    return (
-        f"The view is behind its log: {events:,} events are not graded yet. "
-        "Run `streamgrade consume --once`, or wait for the consumer."
-    )
-
-
 def _time(micros: int | None) -> str | None:
     return None if micros is None else format_time(micros)
 
 
 def _warnings(report: Report) -> list[str]:
     warnings = []
-    if report["events_behind"]:
-        warnings.append(behind_warning(report["events_behind"]))
     if letters := report["dead_letters"]:
         warnings.append(
             f"Dead letters, left out of these figures: {letters:,}. See `streamgrade dead-letters`."

@@ -29,11 +29,15 @@ class Store:
                 f"{STORE_FORMAT}. Upgrade streamgrade."
             )
 
+    @staticmethod
+    def exists(root: Path) -> bool:
+        return (root / "store.json").is_file()
+
     @classmethod
     def open_for_writing(cls, root: Path) -> "Store":
         """Open a store, and create it if need be. Payments are private, so only its owner can."""
-        if (root / "store.json").exists():
-            cls(root)
+        if cls.exists(root):
+            cls(root)  # Refuses another format before anything is written.
         make_root(root)
         for folder in _FOLDERS:
             (root / folder).mkdir(0o700, exist_ok=True)
@@ -43,18 +47,17 @@ class Store:
                 path = root / "schemas" / f"{own_schema(model).header[2:].hex()}.{name}"
                 if not path.exists():
                     _write_whole(path, published_schema(model))
-            if not (root / "store.json").exists():
+            if not cls.exists(root):
                 _write_whole(root / "store.json", json.dumps({"format": STORE_FORMAT}))
         return cls(root)
 
     def settings(self) -> dict[str, Any]:
-        path = self.root / "store.json"
-        if not path.is_file():
+        if not self.exists(self.root):
             raise StreamgradeError(
                 f"There is no store at {self.root}. Pass --store DIR, or start one with "
                 "`streamgrade ingest FILE`."
             )
-        return _read_object(path)
+        return _read_object(self.root / "store.json")
 
     def update_settings(self, **changes: Any) -> None:
         with turn_to_write(self.root / "locks" / "settings"):

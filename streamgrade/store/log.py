@@ -4,21 +4,30 @@ import hashlib
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.codec import Decoder, Entry
 from streamgrade.events.contents import check_contents
+from streamgrade.events.limits import MAX_EVENT_BYTES
 from streamgrade.events.models import Event, EventT, is_resend
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.store import database
 from streamgrade.store.incidents import Incident
 from streamgrade.store.locks import turn_to_write
+from streamgrade.store.log_records import (
+    Appended,
+    Bookmark,
+    DeadLetter,
+    DeadLetterCount,
+    Handover,
+    Message,
+    Stored,
+)
 
 BATCH_EVENTS = 5000
 BATCH_BYTES = 16 * 1024 * 1024
@@ -46,6 +55,13 @@ CREATE TABLE handovers (
     version TEXT NOT NULL,
     position INTEGER NOT NULL,
     incidents TEXT NOT NULL
+);
+CREATE TABLE bookmark (
+    only_row INTEGER PRIMARY KEY CHECK (only_row = 1),
+    topic_id TEXT NOT NULL,
+    next_offset INTEGER NOT NULL,
+    end_offset INTEGER NOT NULL,
+    synced_at INTEGER NOT NULL
 )
 """
 _SELECT_STORED = "SELECT position, case_id, received_at, checksum, message FROM events"
@@ -55,53 +71,16 @@ _INSERT_EVENT = (
 )
 
 
-class Stored(NamedTuple):
-    position: int
-    case_id: str
-    received_at: int
-    checksum: int
-    message: bytes
-
-
-class DeadLetter(NamedTuple):
-    received_at: int
-    case_id: str | None
-    reason: str
-    message: bytes
-
-
-class DeadLetterCount(NamedTuple):
-    letters: int
-    newest_at: int
-
-
-class Handover(NamedTuple):
-    """The moment when a grader version took over, and the incidents that were open then."""
-
-    number: int
-    version: str
-    position: int
-    incidents: list[Incident]
-
-
-@dataclass
-class Appended:
-    new: int = 0
-    already_had: int = 0
-    dead_letters: int = 0
-
-    def add(self, other: "Appended") -> None:
-        self.new += other.new
-        self.already_had += other.already_had
-        self.dead_letters += other.dead_letters
-
-
 class Log:
     """Any number of processes may append and read at once."""
+
+    max_event_bytes = MAX_EVENT_BYTES
 
     def __init__(self, path: Path, decoder: Decoder) -> None:
         self.path = path
         self._decoder = decoder
+        # What `append_messages` last decoded, since a consumer grades the same bytes next.
+        self._decoded: dict[bytes, Event] = {}
         self._lock_path = path.with_suffix(".lock")
         if not path.exists():
             with turn_to_write(self._lock_path):
@@ -116,33 +95,57 @@ class Log:
     def append(self, entries: Sequence[Entry]) -> Appended:
         """Append events; return once they are on disk. One that the log has counts once."""
         with self._writing():
-            return self._insert(entries, now_micros())
+            return self._insert(entries, [now_micros()] * len(entries))
 
-    def append_messages(self, messages: Sequence[bytes]) -> Appended:
-        """Append Avro messages from any producer. One that is unfit becomes a dead letter."""
-        now = now_micros()
-        entries, letters = [], []
-        for message in messages:
+    def append_messages(
+        self,
+        messages: Sequence[Message],
+        bookmark: Bookmark | None = None,
+        misplacement: Callable[[str], str | None] = lambda case_id: None,
+    ) -> Appended:
+        """Append messages together with their bookmark. One that is unfit becomes a dead letter.
+
+        `misplacement` says why a case does not belong in this partition, if it doesn't.
+        """
+        entries, times, letters = [], [], []
+        self._decoded = {}
+        for value, received_at, trusted_now in messages:
+            case_id = None
             try:
-                event = self._decoder.decode(message)
-                check_contents(event, now)
-                entries.append(Entry(event.case_id, event.identity(), message))
+                event = self._decoder.decode(value)
+                case_id = event.case_id
+                check_contents(event, trusted_now)
+                if reason := misplacement(case_id):
+                    raise BadEventError(reason)
             except BadEventError as error:
-                letters.append(DeadLetter(now, None, str(error), message))
+                letters.append(DeadLetter(received_at, case_id, str(error), value))
+                continue
+            self._decoded[value] = event
+            entries.append(Entry(case_id, event.identity(), value))
+            times.append(received_at)
         with self._writing():
             self._file(letters)
-            appended = self._insert(entries, now)
+            appended = self._insert(entries, times)
+            if bookmark:
+                self._db.execute("REPLACE INTO bookmark VALUES (1, ?, ?, ?, ?)", bookmark)
         appended.dead_letters += len(letters)
         return appended
 
-    def _insert(self, entries: Sequence[Entry], now: int) -> Appended:
-        rows = [(case, key, now, zlib.crc32(message), message) for case, key, message in entries]
+    def bookmark(self) -> Bookmark | None:
+        rows = self._query(f"SELECT {', '.join(Bookmark._fields)} FROM bookmark")
+        return Bookmark(*rows[0]) if rows else None
+
+    def _insert(self, entries: Sequence[Entry], times: Sequence[int]) -> Appended:
+        rows = [
+            (case_id, identity, at, zlib.crc32(message), message)
+            for (case_id, identity, message), at in zip(entries, times, strict=True)
+        ]
         new = self._db.executemany(_INSERT_EVENT, rows).rowcount if rows else 0
         if new == len(entries):
             return Appended(new)
         letters = [
-            DeadLetter(now, entry.case_id, reason, entry.message)
-            for entry in entries
+            DeadLetter(at, entry.case_id, reason, entry.message)
+            for entry, at in zip(entries, times, strict=True)
             if (reason := self._conflict(entry))
         ]
         self._file(letters)
@@ -191,7 +194,7 @@ class Log:
     def decode(self, stored: Stored) -> Event:
         if zlib.crc32(stored.message) != stored.checksum:
             raise BadEventError("the stored event is damaged; restore the log from a backup")
-        return self._decoder.decode(stored.message)
+        return self._decoded.pop(stored.message, None) or self._decoder.decode(stored.message)
 
     def load(self, position: int, model: type[EventT]) -> EventT:
         """Return an event that was readable when a view noted its position."""
@@ -229,15 +232,23 @@ class Log:
         query = "SELECT count(*), coalesce(max(received_at), 0) FROM dead_letters"
         return DeadLetterCount(*self._query(query)[0])
 
-    def retry_dead_letters(self) -> int:
-        """Append the dead letters that can now be read, and return how many there were."""
-        recovered = 0
-        for number, letter in self.dead_letters():
-            if not self.append_messages([letter.message]).dead_letters:
-                with self._writing():
-                    self._db.execute("DELETE FROM dead_letters WHERE number = ?", (number,))
-                recovered += 1
-        return recovered
+    def add_dead_letter(self, letter: DeadLetter) -> None:
+        with self._writing():
+            self._file([letter])
+
+    def remove_dead_letter(self, number: int) -> None:
+        with self._writing():
+            self._db.execute("DELETE FROM dead_letters WHERE number = ?", (number,))
+
+    def recoverable(self, letter: DeadLetter) -> Entry | None:
+        """Return the letter's event, if it is fit to be sent again."""
+        try:
+            event = self._decoder.decode(letter.message)
+            check_contents(event, now_micros())
+        except BadEventError:
+            return None
+        entry = Entry(event.case_id, event.identity(), letter.message)
+        return None if self._conflict(entry) else entry
 
     def last_handover(self) -> Handover | None:
         for number, version, position, incidents in self._query(

@@ -14,7 +14,8 @@ from streamgrade.grading.casefile import CaseFile
 from streamgrade.grading.config import Config
 from streamgrade.grading.graders import grader_for
 from streamgrade.store import database, incidents, names, rows, tallies
-from streamgrade.store.log import DeadLetter, DeadLetterCount, Log, Stored
+from streamgrade.store.log import Log
+from streamgrade.store.log_records import DeadLetter, DeadLetterCount, Stored
 
 # A view of any other format is rebuilt from the log.
 VIEW_FORMAT = 1

@@ -20,7 +20,8 @@ from streamgrade.grading.casefile import Facts
 from streamgrade.grading.task import file_event
 from streamgrade.progress import progress_bar
 from streamgrade.store.incidents import Incident
-from streamgrade.store.log import BATCH_EVENTS, Stored
+from streamgrade.store.log import BATCH_EVENTS
+from streamgrade.store.log_records import Stored
 from streamgrade.store.rows import COMMON_COLUMNS, Row
 from streamgrade.store.view import CaseState, Progress, View
 

@@ -9,7 +9,7 @@ from streamgrade.grading.config import Config
 from streamgrade.store import database
 from streamgrade.store.directory import Store
 from streamgrade.store.locks import Lock
-from streamgrade.store.log import Handover
+from streamgrade.store.log_records import Handover
 from streamgrade.store.view import View
 from streamgrade.stream.batch import advance, catch_up
 
@@ -91,7 +91,8 @@ class LivePartition:
     def _hand_over_to(self, version: str) -> Handover:
         """Note in the log what the outgoing version had open, so that a rebuild knows it too."""
         last = self.log.last_handover()
-        if last is None:
+        # Another task's incidents mean nothing here: that is a first start too.
+        if last is None or self._store.config_of(last.version).task != self._config.task:
             self.log.add_handover(version, 0, [])
         elif last.version != version:
             with closing(self._outgoing_view(last)) as view:

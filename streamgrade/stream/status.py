@@ -17,6 +17,8 @@ class PartitionStatus(NamedTuple):
 class Status(NamedTuple):
     partition_count: int
     partitions: Mapping[int, PartitionStatus]
+    # Why the broker can't be reached, if there is one and it can't.
+    outage: str | None
 
     @property
     def lag(self) -> int:

@@ -63,15 +63,18 @@ class Tally(NamedTuple):
     outcome: str
     labelled: bool
     auto_applied: bool
+    escalated: bool
 
 
 # In the order of their codes.
-TALLIES = [Tally(*kind) for kind in product(OUTCOMES, (False, True), (False, True))]
+TALLIES = [Tally(*kind) for kind in product(OUTCOMES, *[(False, True)] * 3)]
 
 
 def tally_codes(rows: Rows | Columns) -> NDArray[np.int64]:
-    codes = rows["outcome"].astype(np.int64) * 4 + rows["labelled"] * 2 + rows["auto_applied"]
-    return np.asarray(codes)
+    codes = rows["outcome"]
+    for flag in (rows["labelled"], rows["auto_applied"], rows["action"] == rules.ESCALATED):
+        codes = codes * 2 + flag
+    return np.asarray(codes, np.int64)
 
 
 def at_threshold(columns: Columns, threshold: float) -> Columns:

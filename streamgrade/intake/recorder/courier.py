@@ -3,13 +3,14 @@
 import atexit
 import logging
 import os
-import sys
 import threading
 import time
 import weakref
+from contextlib import suppress
 from pathlib import Path
 
 from streamgrade.intake.recorder.spool import SpoolWriter
+from streamgrade.stream.kafka.target import Target
 
 logger = logging.getLogger("streamgrade.recorder")
 
@@ -25,13 +26,14 @@ _couriers: "weakref.WeakSet[Courier]" = weakref.WeakSet()
 
 
 class Courier:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, target: Target | None) -> None:
         # Imported here, so that importing the Recorder stays quick.
         from streamgrade.intake.recorder.delivery import Delivery
 
         self.root = root
-        self.delivery = Delivery(root)
+        self.delivery = Delivery(root, target)
         self.dropped = 0
+        self.is_for_kafka = target is not None
         self._may_deliver = True
         self._reset()
         _couriers.add(self)
@@ -40,13 +42,13 @@ class Courier:
         self._changed = threading.Condition()
         self._delivering = threading.Lock()
         self._hurry = threading.Event()
-        self._spool = SpoolWriter(self.root)
+        self._spool = SpoolWriter(self.delivery.folder)
         self._held: list[bytes] = []
         self._held_bytes = 0
         self._accepted = self._delivered = 0
         self._is_running = False
         self._complained_at: dict[str, float] = {}
-        self._flushes_at_exit = False
+        self._finished_with = 0
 
     def send(self, line: bytes) -> None:
         """Never raises, and never waits for the log."""
@@ -77,10 +79,6 @@ class Courier:
             logger.error("streamgrade: " + message, *values)
 
     def _start(self) -> None:
-        # A multiprocessing child ends without atexit, but it runs these.
-        if not self._flushes_at_exit and (util := sys.modules.get("multiprocessing.util")):
-            util.Finalize(None, _finish_all, exitpriority=0)
-            self._flushes_at_exit = True
         try:
             threading.Thread(target=self._run, name="streamgrade", daemon=True).start()
             self._is_running = True
@@ -118,7 +116,7 @@ class Courier:
                 self._delivered = accepted
                 self._changed.notify_all()
         except Exception as error:
-            self._complain("Can't deliver records to %s yet, and will retry: %s", self.root, error)
+            self._complain("Can't deliver records yet, and will retry: %s", error)
             return False
         return True
 
@@ -136,11 +134,15 @@ class Courier:
     def finish(self, timeout_seconds: float) -> bool:
         """Flush, and say what becomes of whatever is left."""
         is_delivered = self.flush(timeout_seconds)
+        self._finished_with = self._accepted + self.dropped
+        if self._delivering.acquire(blocking=False):
+            self.delivery.close()
+            self._delivering.release()
         if not is_delivered and len(self._held) < self._accepted - self._delivered:
             logger.error(
                 "streamgrade: Some records are not delivered yet. They wait in %s for the next "
                 "Recorder or consumer.",
-                self.root / "spool",
+                self.delivery.folder,
             )
         if lost := self.dropped + len(self._held):
             logger.error("streamgrade: Records that could not be stored anywhere: %d.", lost)
@@ -151,7 +153,14 @@ class Courier:
 def _finish_all() -> None:
     deadline = time.monotonic() + EXIT_PATIENCE_SECONDS
     for courier in list(_couriers):
-        courier.finish(deadline - time.monotonic())
+        if courier._finished_with < courier._accepted + courier.dropped:
+            courier.finish(deadline - time.monotonic())
+
+
+# Unlike atexit, this also runs in multiprocessing's children, and while threads can still start,
+# which a Kafka producer needs. concurrent.futures relies on it in the same way.
+with suppress(RuntimeError):
+    threading._register_atexit(_finish_all)  # type: ignore[attr-defined]
 
 
 _paused: list[Courier] = []
@@ -159,7 +168,9 @@ _paused: list[Courier] = []
 
 def _pause_for_fork() -> None:
     """A child that inherits an open SQLite connection could corrupt the log."""
-    _paused[:] = [c for c in list(_couriers) if c._delivering.acquire(timeout=1)]
+    _paused[:] = [
+        c for c in list(_couriers) if not c.is_for_kafka and c._delivering.acquire(timeout=1)
+    ]
 
 
 def _resume_parent() -> None:
@@ -170,7 +181,8 @@ def _resume_parent() -> None:
 def _restart_in_child() -> None:
     for courier in list(_couriers):
         # If it did inherit one, the child only spools, and another process delivers.
-        courier._may_deliver &= courier in _paused
+        courier._may_deliver &= courier in _paused or courier.is_for_kafka
+        courier.delivery.forget_connection()
         courier._spool.forget()
         courier._reset()
     _paused.clear()

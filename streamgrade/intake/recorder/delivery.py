@@ -1,4 +1,4 @@
-"""Moving spooled records into the log."""
+"""Moving spooled records into the log or the topic."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -8,38 +8,58 @@ from pathlib import Path
 from streamgrade.clock import now_micros
 from streamgrade.intake.converting import Census, chunked, convert_here, entry_batches
 from streamgrade.intake.files import Source, read_records
-from streamgrade.intake.recorder.spool import claim_files
+from streamgrade.intake.recorder.spool import claim_files, spool_folder
 from streamgrade.intake.records import Defaults
 from streamgrade.intake.rejects import Rejects
-from streamgrade.intake.sinks import Sink, open_sink
-from streamgrade.store.directory import Store
+from streamgrade.intake.sinks import Sink, open_sink, target_of
+from streamgrade.store.log import Log
+from streamgrade.stream.kafka.target import Target
 
 logger = logging.getLogger("streamgrade.recorder")
 
+# Kept so that they are never finalised.
+_inherited: list[Sink | None] = []
+
 
 class Delivery:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, target: Target | None, topic_named: bool = True) -> None:
+        """Without a target, records go wherever the store's events go."""
+        self.folder = spool_folder(root, target.topic if target and topic_named else None)
         self.rejected = 0
         self._root = root
+        self._target = target
         self._sink: Sink | None = None
 
     def deliver(self, held: Sequence[bytes] = ()) -> None:
         """Deliver every file that is free to take, then the records `held` in memory."""
         try:
-            with closing(claim_files(self._root)) as paths:
+            with closing(claim_files(self.folder)) as paths:
                 for path in paths:
                     self._send(read_records(Source(path.name, path, "utf-8")))
             if held:
                 self._send(enumerate((line.decode() for line in held), 1))
-        finally:
-            # SQLite connections must not cross a fork, so none stays open between deliveries.
-            if self._sink is not None:
-                self._sink.close()
-                self._sink = None
+        except BaseException:
+            self.close()
+            raise
+        # SQLite connections must not cross a fork, so only a producer stays open in between.
+        if isinstance(self._sink, Log):
+            self.close()
+
+    def close(self) -> None:
+        sink, self._sink = self._sink, None
+        if sink is not None:
+            sink.close()
+
+    def forget_connection(self) -> None:
+        """In a forked child, the parent's producer has no threads, and its sockets are in use."""
+        _inherited.append(self._sink)
+        self._sink = None
 
     def _send(self, records: Iterable[tuple[int, str]]) -> None:
-        sink = self._sink = self._sink or open_sink(Store.open_for_writing(self._root))
-        defaults, rejects, conflicts = Defaults(now_micros()), Rejects(), 0
+        if self._sink is None:
+            self._sink = open_sink(self._root, self._target or target_of(self._root))
+        sink, rejects, conflicts = self._sink, Rejects(), 0
+        defaults = Defaults(now_micros(), max_event_bytes=sink.max_event_bytes)
         for batch in entry_batches(
             convert_here(chunked(records), defaults),
             defaults,

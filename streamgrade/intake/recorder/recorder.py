@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from streamgrade.errors import StreamgradeError
 from streamgrade.intake.recorder.courier import EXIT_PATIENCE_SECONDS, Courier
 from streamgrade.intake.recorder.lines import case_line
 from streamgrade.intake.recorder.serialising import as_text, to_json
 from streamgrade.intake.recorder.trial import Trial
 from streamgrade.store.root import DEFAULT_STORE
+from streamgrade.stream.kafka.target import Target, choose_target
 
 
 class Recorder:
@@ -30,6 +32,9 @@ class Recorder:
         tool_schema_version: str | None = None,
         set_version: str | None = None,
         threshold: float | None = None,
+        kafka: str | None = None,
+        topic: str | None = None,
+        kafka_config: str | os.PathLike[str] | None = None,
     ) -> None:
         self._set_version = set_version
         settings = {
@@ -42,8 +47,12 @@ class Recorder:
             "threshold": threshold,
         }
         self._settings = {key: value for key, value in settings.items() if value is not None}
-        _check(self._settings)
-        self._courier = Courier(Path(store).expanduser().absolute())
+        try:
+            target = choose_target(kafka, topic, Path(kafka_config) if kafka_config else None)
+            _check(self._settings, target)
+        except StreamgradeError as error:
+            raise ValueError(f"Recorder: {error}") from None
+        self._courier = Courier(Path(store).expanduser().absolute(), target)
 
     def trial(
         self, case_id: str, *, trial_id: str | None = None, at: datetime | None = None
@@ -140,13 +149,13 @@ class Recorder:
         await asyncio.to_thread(self.close)
 
 
-def _check(settings: dict[str, Any]) -> None:
+def _check(settings: dict[str, Any], target: Target | None) -> None:
     from streamgrade.clock import now_micros
-    from streamgrade.events.problems import BadEventError
     from streamgrade.intake.records import Defaults, convert
 
     sample = to_json(settings | {"caseId": "sample", "calls": [], "final": None})
-    try:
-        convert(sample.decode(), Defaults(now_micros()))
-    except BadEventError as error:
-        raise ValueError(f"Recorder: {error}.") from None
+    convert(sample.decode(), Defaults(now_micros()))
+    if target:
+        from streamgrade.stream.kafka.settings import load_settings
+
+        load_settings(target.config_file)

@@ -15,9 +15,14 @@ from streamgrade.store.locks import try_lock
 from streamgrade.store.root import make_root
 
 
+def spool_folder(root: Path, topic: str | None) -> Path:
+    """Records for a named topic wait apart from those that go wherever the store's events go."""
+    return root / (f"spool-{topic}" if topic else "spool")
+
+
 class SpoolWriter:
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._descriptor: int | None = None
         self._size = 0
         self._paths: list[Path] = []
@@ -36,9 +41,9 @@ class SpoolWriter:
         self._size += len(line) + 1
 
     def _start_file(self) -> int:
-        folder = self._root / "spool"
+        folder = self._folder
         if not folder.is_dir():
-            make_root(self._root)
+            make_root(folder.parent)
             folder.mkdir(0o700, exist_ok=True)
         draft = folder / f"{time.time_ns()}-{uuid.uuid4().hex[:12]}.new"
         descriptor = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY | os.O_APPEND, 0o600)
@@ -62,9 +67,9 @@ class SpoolWriter:
             self._descriptor = None
 
 
-def claim_files(root: Path) -> Generator[Path, None, None]:
+def claim_files(folder: Path) -> Generator[Path, None, None]:
     """Yield each file that nobody is writing or delivering, and delete it once that is done."""
-    for path in sorted((root / "spool").glob("*.jsonl")):
+    for path in sorted(folder.glob("*.jsonl")):
         try:
             descriptor = os.open(path, os.O_RDONLY)
         except FileNotFoundError:

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from streamgrade.clock import now_micros
 from streamgrade.events.times import SECOND
 from streamgrade.grading.match.grader import INCIDENT_OUTCOMES
-from streamgrade.store.log import DeadLetterCount
+from streamgrade.store.log_records import DeadLetterCount
 from streamgrade.store.tallies import BUCKETS
 from streamgrade.store.view import View
 from streamgrade.stream.consumer import Consumer
@@ -108,6 +108,12 @@ def _health(status: Status, exported: dict[int, DeadLetterCount]) -> Iterator[Me
         return gauge(name, meaning, ("partition",), (((str(n),), v) for n, v in values.items()))
 
     owned = status.partitions
+    yield gauge(
+        "broker_up",
+        "0 while the consumer can't reach Kafka. Always 1 on the embedded log.",
+        (),
+        [((), status.outage is None)],
+    )
     yield gauge(
         "partitions", "How many partitions there are to serve.", (), [((), status.partition_count)]
     )

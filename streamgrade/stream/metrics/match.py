@@ -57,6 +57,12 @@ def match_metrics(scrape: Scrape, config: MatchConfig) -> Iterator[Metric]:
         ((key, c.total_cost(config.costs)) for key, c in counts.items()),
     )
     yield gauge(
+        "escalated_trials",
+        "Trials in which the agent abstained, whether or not they have a label yet.",
+        _WINDOWED,
+        ((key, c.escalated) for key, c in counts.items()),
+    )
+    yield gauge(
         "labelled_trials",
         "Trials whose case has a label.",
         _WINDOWED,

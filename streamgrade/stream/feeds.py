@@ -1,0 +1,59 @@
+"""Where a consumer's events come from."""
+
+import time
+from collections.abc import Mapping
+from typing import Protocol
+
+from streamgrade.store.log import Log
+
+
+class Feed(Protocol):
+    # How long to wait for a partition that another process still holds.
+    lock_patience_seconds: int
+
+    def partition_count(self) -> int: ...
+
+    def assigned(self) -> set[int] | None:
+        """Return this consumer's partitions, or None until they are known. Any thread may ask."""
+
+    def pull(self, logs: Mapping[int, Log], wait_seconds: float) -> None:
+        """Bring new events into the partitions' logs."""
+
+    def backlog(self, partition: int) -> int:
+        """Return how many events have yet to reach the log."""
+
+    def has_history(self, partition: int) -> bool:
+        """Whether the log holds all that was published before the partition was taken."""
+
+    def outage(self) -> str | None:
+        """Say why new events can't be seen, if they can't."""
+
+    def close(self) -> None: ...
+
+
+class EmbeddedFeed:
+    """Producers append to the log themselves, so there is nothing to bring in."""
+
+    # Long enough for a command that holds a view briefly, or a consumer that is shutting down.
+    lock_patience_seconds = 3
+
+    def partition_count(self) -> int:
+        return 1
+
+    def assigned(self) -> set[int]:
+        return {0}
+
+    def pull(self, logs: Mapping[int, Log], wait_seconds: float) -> None:
+        time.sleep(wait_seconds)
+
+    def backlog(self, partition: int) -> int:
+        return 0
+
+    def has_history(self, partition: int) -> bool:
+        return True
+
+    def outage(self) -> None:
+        return None
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Kafka as the way from producers to consumers."""

@@ -1,0 +1,264 @@
+"""Copying a topic into the log. Whatever would leave a hole in it stops the consumer."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from kafka import errors
+
+from streamgrade.clock import now_micros
+from streamgrade.errors import StreamgradeError
+from streamgrade.events.times import SECOND
+from streamgrade.store.directory import Store
+from streamgrade.store.log import Log
+from streamgrade.store.log_records import Bookmark, DeadLetter, Message
+from streamgrade.stream.kafka.clients import BrokerDownError, explained
+from streamgrade.stream.kafka.membership import Membership
+from streamgrade.stream.kafka.settings import load_settings
+from streamgrade.stream.kafka.target import Target
+from streamgrade.stream.kafka.topic import partition_of
+from streamgrade.stream.kafka.watcher import Sighting, TopicWatcher
+
+_LOG_APPEND_TIME = 1
+# How often an idle partition's bookmark notes that it is still up with the topic.
+_RESYNC = 15 * SECOND
+_SILENCE_SECONDS = 15
+
+
+class KafkaFeed:
+    # Consumers that share a store hand its files over during a rebalance.
+    lock_patience_seconds = 30
+
+    def __init__(
+        self, store: Store, target: Target, group: str | None, accept_data_loss: bool
+    ) -> None:
+        remembered = store.settings().get("kafka") or {}
+        _require_fitting_store(store, remembered, target)
+        self._store = store
+        self._target = target
+        self._group = group or remembered.get("group") or f"streamgrade-{target.topic}"
+        self._accept_data_loss = accept_data_loss
+        self._settings = load_settings(target.config_file)
+        self._partition_count: int = remembered.get("partitions", 0)
+        self._topic_id = ""
+        self._watcher = TopicWatcher(target, self._settings, accept_data_loss or not remembered)
+        self._membership: Membership | None = None
+        self._bookmarks: dict[int, Bookmark] = {}
+        # For each partition, the offset that it must reach before its metrics are whole.
+        self._history_ends: dict[int, int] = {}
+        self._assigned_at = 0.0
+
+    def close(self) -> None:
+        self._watcher.stop()
+        if self._membership:
+            self._membership.close()
+
+    def partition_count(self) -> int:
+        return self._partition_count
+
+    def assigned(self) -> set[int] | None:
+        return self._membership.assigned if self._membership else None
+
+    def outage(self) -> str | None:
+        latest = self._watcher.latest
+        if self._watcher.outage:
+            return str(self._watcher.outage)
+        if latest is None or time.monotonic() - latest.asked_at > _SILENCE_SECONDS:
+            return f"Kafka at {self._target.hosts} has not answered."
+        return None
+
+    def backlog(self, partition: int) -> int:
+        return self._bookmarks[partition].backlog if partition in self._bookmarks else 0
+
+    def has_history(self, partition: int) -> bool:
+        bookmark, end = self._bookmarks.get(partition), self._history_ends.get(partition)
+        return bookmark is not None and end is not None and bookmark.next_offset >= end
+
+    def pull(self, logs: Mapping[int, Log], wait_seconds: float) -> None:
+        if self._watcher.failure:
+            raise self._watcher.failure
+        sighting = self._watcher.latest
+        membership = sighting and self._join(sighting)
+        if not sighting or not membership:
+            time.sleep(0.05)
+            return
+        self._follow_assignment(membership, logs, sighting)
+        try:
+            polled = membership.poll(wait_seconds)
+        except errors.OffsetOutOfRangeError as error:
+            for partition, offset in error.args[0].items():
+                self._skip_lost(membership, partition.partition, offset, logs[partition.partition])
+            return
+        except errors.KafkaError as error:
+            if not (error.retriable or self.outage()):
+                problem = explained(error, self._target)
+                raise (
+                    _unreadable(error) if isinstance(problem, BrokerDownError) else problem
+                ) from None
+            time.sleep(0.05)
+            return
+        for number, log in logs.items():
+            self._copy(membership, number, log, polled.get(number, ()), sighting)
+
+    def _join(self, sighting: Sighting) -> Membership | None:
+        name, found = self._target.topic, sighting.topic
+        if self._partition_count not in (0, found.partitions):
+            raise StreamgradeError(
+                f"The topic {name} had {self._partition_count} partitions and now has "
+                f"{found.partitions}, which parts labels from their trials. Send new events to a "
+                f"new --topic with a new --store, or recreate {name} with {self._partition_count}."
+            )
+        if self._topic_id not in ("", found.id):
+            raise _recreated(name)
+        if self._membership is None:
+            self._partition_count, self._topic_id = found.partitions, found.id
+            remembered = {"group": self._group, "partitions": found.partitions}
+            self._store.update_settings(kafka=self._target._asdict() | remembered)
+            try:
+                self._membership = Membership(self._target, self._settings, self._group)
+            except BrokerDownError:
+                return None
+        return self._membership
+
+    def _follow_assignment(
+        self, membership: Membership, logs: Mapping[int, Log], sighting: Sighting
+    ) -> None:
+        if set(logs) != membership.assigned:
+            return
+        if self._assigned_at != membership.assigned_at:
+            self._assigned_at = membership.assigned_at
+            self._bookmarks.clear()
+            self._history_ends.clear()
+            self._watcher.look_now()
+            self._mark_left_behind(set(self._store.partitions()) - logs.keys())
+        for number, log in logs.items():
+            if number not in self._bookmarks:
+                self._bookmarks[number] = self._bookmark_of(number, log)
+            if not membership.is_reading(number):
+                membership.read_from(number, self._bookmarks[number].next_offset)
+            if sighting.asked_at >= self._assigned_at:
+                self._history_ends.setdefault(number, sighting.ends[number])
+
+    def _bookmark_of(self, number: int, log: Log) -> Bookmark:
+        bookmark = log.bookmark()
+        if bookmark is not None and bookmark.topic_id == self._topic_id:
+            return bookmark
+        fresh = Bookmark(self._topic_id, 0, 0, 0)
+        if bookmark is not None:
+            if not self._accept_data_loss:
+                raise _recreated(self._target.topic)
+            _note_loss(log, fresh, f"partition {number} was recreated; its unread events are lost")
+        return fresh
+
+    def _mark_left_behind(self, numbers: set[int]) -> None:
+        """Files of a partition that went elsewhere stop being current, and reports must know."""
+        for number in numbers:
+            lock = self._store.consumer_lock(number)
+            if lock.acquire():
+                with closing(self._store.open_log(number)) as log:
+                    if bookmark := log.bookmark():
+                        log.append_messages([], bookmark._replace(synced_at=0))
+                lock.release()
+
+    def _copy(
+        self, membership: Membership, number: int, log: Log, records: Sequence[Any], seen: Sighting
+    ) -> None:
+        old = self._bookmarks.get(number)
+        progress = membership.progress(number) or ((records[-1].offset + 1, 0) if records else None)
+        if old is None or progress is None:
+            return
+        now, (next_offset, end) = now_micros(), progress
+        is_synced = next_offset >= self._history_ends.get(number, 2**63) and not self.outage()
+        new = Bookmark(
+            self._topic_id,
+            next_offset,
+            max(end, seen.ends[number], next_offset),
+            now if is_synced else old.synced_at,
+        )
+        if new[:3] != old[:3] or new.synced_at - old.synced_at > _RESYNC:
+            messages = [_message(record, now) for record in records]
+            log.append_messages(messages, new, partial(self._misplacement, number))
+            self._bookmarks[number] = new
+
+    def _misplacement(self, number: int, case_id: str) -> str | None:
+        home = partition_of(case_id, self._partition_count)
+        if home == number:
+            return None
+        return (
+            f"it came in partition {number}, but its case belongs in {home}. Key messages by case "
+            "id with murmur2 (librdkafka: partitioner=murmur2_random), then run "
+            "`streamgrade dead-letters --retry`"
+        )
+
+    def _skip_lost(self, membership: Membership, number: int, offset: int, log: Log) -> None:
+        # A recreated topic looks the same at first, and the watcher can tell.
+        noticed_at = time.monotonic()
+        self._watcher.look_now()
+        while (seen := self._watcher.latest) and seen.asked_at < noticed_at:
+            if self._watcher.failure or self.outage():
+                return
+            time.sleep(0.02)
+        if seen and seen.topic.id != self._topic_id:
+            raise _recreated(self._target.topic)
+        first = membership.first_offset(number)
+        where = f"partition {number} of {self._target.topic}"
+        loss = (
+            f"offsets {offset} to {first - 1} of {where} were deleted, by retention or by hand, "
+            "before this store copied them"
+            if offset < first
+            else f"{where} now ends before offset {offset}, so the broker has lost events"
+        )
+        if not self._accept_data_loss:
+            raise StreamgradeError(
+                f"Stopped: {loss}. Copy the partition's log from a store that has it, or pass "
+                "--accept-data-loss to go on without them."
+            )
+        self._bookmarks[number] = self._bookmarks[number]._replace(next_offset=first)
+        _note_loss(log, self._bookmarks[number], loss)
+        membership.read_from(number, first)
+
+
+def _message(record: Any, now: int) -> Message:
+    published_at = min(record.timestamp * 1000, now) if record.timestamp > 0 else now
+    # The broker's clock gives every rebuild the same verdict; a producer's can't be trusted.
+    trusted_now = published_at if record.timestamp_type == _LOG_APPEND_TIME else now
+    return Message(record.value or b"", published_at, trusted_now)
+
+
+def _note_loss(log: Log, bookmark: Bookmark, loss: str) -> None:
+    """A dead letter stands for what was lost, so that it alerts and every report says so."""
+    marker = f"{bookmark.topic_id}: {loss}".encode()
+    log.add_dead_letter(DeadLetter(now_micros(), None, loss, marker))
+    log.append_messages([], bookmark)
+
+
+def _recreated(name: str) -> StreamgradeError:
+    return StreamgradeError(
+        f"The topic {name} was deleted and recreated, so the stored offsets mean nothing in it. "
+        "Pass --accept-data-loss to keep this store and read the new topic from its start, or use "
+        "a new --store."
+    )
+
+
+def _unreadable(error: Exception) -> StreamgradeError:
+    return StreamgradeError(
+        f"Kafka reported {error}. Nothing was skipped; check the broker's log and the Kafka "
+        "settings, then start the consumer again."
+    )
+
+
+def _require_fitting_store(store: Store, remembered: Mapping[str, Any], target: Target) -> None:
+    if remembered and remembered["topic"] != target.topic:
+        raise StreamgradeError(
+            f"The store {store.root} is fed from the topic {remembered['topic']}. "
+            f"Pass a new --store for {target.topic}."
+        )
+    if not remembered and store.partitions():
+        with closing(store.open_log()) as log:
+            if log.end():
+                raise StreamgradeError(
+                    f"The store {store.root} has events that did not come through Kafka. "
+                    "Pass a new --store for the topic."
+                )

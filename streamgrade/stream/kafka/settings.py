@@ -1,0 +1,89 @@
+"""TLS, SASL and the like, from a config file and the environment. No message quotes a value."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, FilePath, SecretStr, ValidationError
+
+from streamgrade.errors import StreamgradeError
+from streamgrade.grading.config import Section
+
+ENVIRONMENT_PREFIX = "STREAMGRADE_KAFKA_"
+
+
+class KafkaSettings(Section):
+    model_config = ConfigDict(strict=False)
+
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    sasl_plain_username: str | None = None
+    sasl_plain_password: SecretStr | None = None
+    ssl_cafile: FilePath | None = None
+    ssl_certfile: FilePath | None = None
+    ssl_keyfile: FilePath | None = None
+    ssl_password: SecretStr | None = None
+    ssl_check_hostname: bool = True
+    # How long a killed consumer's partitions wait for a new owner.
+    session_timeout_ms: int = Field(15_000, ge=1000)
+    # For a topic that does not exist yet. -1 is the cluster's default.
+    partitions: int = Field(6, ge=1)
+    replication_factor: int = Field(-1, ge=-1)
+
+    def connection(self) -> dict[str, Any]:
+        """Return the settings that every kafka-python client takes."""
+        return {
+            name: value.get_secret_value() if isinstance(value, SecretStr) else value
+            for name, value in vars(self).items()
+            if name.startswith(("security_", "sasl_", "ssl_"))
+        }
+
+
+def load_settings(config_file: str | None) -> KafkaSettings:
+    """The environment overrides the file."""
+    config_file = config_file or os.environ.get(f"{ENVIRONMENT_PREFIX}CONFIG")
+    given = _read_file(Path(config_file)) if config_file else {}
+    for name in KafkaSettings.model_fields:
+        if value := os.environ.get(ENVIRONMENT_PREFIX + name.upper()):
+            given[name] = value
+    try:
+        settings = KafkaSettings.model_validate(given)
+    except ValidationError as error:
+        failure = error.errors()[0]
+        problem = ": ".join(
+            [*map(str, failure["loc"]), failure["msg"].removeprefix("Value error, ")]
+        )
+        raise StreamgradeError(f"Kafka settings: {problem}") from None
+
+    protocol = settings.security_protocol
+    has_login = settings.sasl_plain_username and settings.sasl_plain_password
+    if "SASL" in protocol and not has_login:
+        raise StreamgradeError(
+            f"Kafka settings: {protocol} needs sasl_plain_username and sasl_plain_password."
+        )
+    # Otherwise payments would travel in the clear while the settings suggest that they don't.
+    for kind in ("SSL", "SASL"):
+        if kind not in protocol and any(key.startswith(f"{kind.lower()}_") for key in given):
+            raise StreamgradeError(
+                f"Kafka settings: there are {kind.lower()}_ keys, but security_protocol is "
+                f"{protocol}. Set it to one with {kind}, such as SASL_SSL."
+            )
+    return settings
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    try:
+        # Every value is read as text, so a password such as 007 stays as it was typed.
+        given = YAML(typ="base").load(path.read_bytes()) or {}
+    except OSError as error:
+        raise StreamgradeError(f"Can't read the Kafka config {path}: {error.strerror}.") from None
+    except YAMLError:
+        given = None
+    if not isinstance(given, dict) or not all(
+        key.replace(".", "_").isidentifier() for key in given
+    ):
+        raise StreamgradeError(f"{path} must be YAML, with one `key: value` on each line.")
+    return {key.replace(".", "_"): value for key, value in given.items()}
