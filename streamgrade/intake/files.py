@@ -3,24 +3,18 @@
 import json
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple, TextIO
+from io import TextIOWrapper
+from typing import TextIO
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.jsontext import UP_TO_BRACKET
 from streamgrade.events.limits import MAX_RECORD_BYTES
+from streamgrade.intake.sources import Source
 
 TOO_LARGE = f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
 _CHUNK_CHARS = 1024 * 1024
 # With the byte-order mark, which `cat` leaves in the middle of joined files.
 _BLANK = " \t\r\n\ufeff"
-
-
-class Source(NamedTuple):
-    # As the user knows the file, for messages.
-    name: str
-    path: Path
-    encoding: str | None = None
 
 
 def is_too_large(text: str) -> bool:
@@ -32,15 +26,15 @@ def is_too_large(text: str) -> bool:
 
 def read_records(source: Source) -> Iterator[tuple[int, str]]:
     """Yield each record's line number and text. Of an oversized line, only the start is read."""
-    with source.path.open("rb") as binary:
-        encoding = source.encoding or json.detect_encoding(binary.read(4))
+    binary = source.open()
+    head = binary.peek()
+    encoding = source.encoding or json.detect_encoding(head)
+    first_line, _, rest = head.decode(encoding, "ignore").lstrip(_BLANK).partition("\n")
+    # In an indented object, the second line starts with a key.
+    is_indented = first_line.startswith("{") and rest.lstrip().startswith('"')
     try:
         # Undecodable bytes are carried along, so that they fail one record and name its line.
-        with source.path.open(encoding=encoding, errors="surrogateescape") as file:
-            first_line, _, rest = file.read(_CHUNK_CHARS).lstrip(_BLANK).partition("\n")
-            file.seek(0)
-            # In an indented object, the second line starts with a key.
-            is_indented = first_line.startswith("{") and rest.lstrip().startswith('"')
+        with TextIOWrapper(binary, encoding, errors="surrogateescape") as file:
             if first_line.startswith("[") or is_indented:
                 yield from _split_at_brackets(file, source.name, first_line.startswith("["))
             else:

@@ -2,14 +2,11 @@
 
 import hashlib
 import re
-import shutil
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryFile
+from tempfile import TemporaryFile
 from typing import IO
 
 import msgspec
@@ -18,10 +15,11 @@ from streamgrade.errors import StreamgradeError
 from streamgrade.events.codec import Entry
 from streamgrade.events.problems import BadEventError
 from streamgrade.intake.converting import Census, chunked, entry_batches
-from streamgrade.intake.files import TOO_LARGE, Source, is_too_large, read_records
+from streamgrade.intake.files import TOO_LARGE, is_too_large, read_records
 from streamgrade.intake.records import CASE, Defaults, parse_record
 from streamgrade.intake.rejects import Rejects
 from streamgrade.intake.sinks import Sink
+from streamgrade.intake.sources import Source, source_named
 from streamgrade.intake.workers import converter_for
 from streamgrade.progress import progress_bar
 from streamgrade.store.log_records import Appended
@@ -59,7 +57,7 @@ def stage_files(
 ) -> Iterator[Staged]:
     """Read files, or standard input for `-`. Without `skip_invalid`, a bad record raises."""
     with ExitStack() as resources:
-        sources = [_rereadable(name, encoding, resources) for name in names]
+        sources = [source_named(name, encoding, resources) for name in names]
         staged = Staged(resources.enter_context(TemporaryFile()))
 
         def reject(source: Source, line: int, text: str, reason: str) -> None:
@@ -87,22 +85,6 @@ def stage_files(
 
 def _refusal(source: Source, line: int, reason: str) -> StreamgradeError:
     return StreamgradeError(f"{source.name}:{line}: {reason}. Fix it or pass --skip-invalid.")
-
-
-def _rereadable(name: str, encoding: str | None, resources: ExitStack) -> Source:
-    """Files are read twice, so a pipe is copied first."""
-    path = Path(name)
-    if name != "-" and path.is_file():
-        return Source(name, path, encoding)
-    if name != "-" and path.is_dir():
-        raise StreamgradeError(f"{name} is a folder. Name its files, as in {path / '*.jsonl'}.")
-    if name != "-" and not path.exists():
-        raise StreamgradeError(f"There is no file {name}. Check the path.")
-    copy = resources.enter_context(NamedTemporaryFile(prefix="streamgrade-"))  # noqa: SIM115
-    pipe = sys.stdin.buffer if name == "-" else resources.enter_context(path.open("rb"))
-    shutil.copyfileobj(pipe, copy)
-    copy.flush()
-    return Source("<stdin>" if name == "-" else name, Path(copy.name), encoding)
 
 
 @dataclass

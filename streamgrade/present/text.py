@@ -18,7 +18,7 @@ def percent(share: float | None) -> str:
     """Never round to 100% or 0%: one wrong match in 10,000 is not none."""
     if share is None:
         return UNDEFINED
-    nearest_end = min(share, 1 - share)
+    nearest_end = round(min(share, 1 - share), 12)
     places = max(1, -math.floor(math.log10(nearest_end * 100))) if nearest_end > 0 else 0
     return f"{share:.{places}%}"
 

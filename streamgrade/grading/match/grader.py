@@ -67,7 +67,7 @@ class Tally(NamedTuple):
 
 
 # In the order of their codes.
-TALLIES = [Tally(*kind) for kind in product(OUTCOMES, *[(False, True)] * 3)]
+TALLIES = [Tally(name, *flags) for name in OUTCOMES for flags in product((False, True), repeat=3)]
 
 
 def tally_codes(rows: Rows | Columns) -> NDArray[np.int64]:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from streamgrade.clock import now_micros
 from streamgrade.intake.converting import Census, chunked, convert_here, entry_batches
-from streamgrade.intake.files import Source, read_records
+from streamgrade.intake.files import read_records
 from streamgrade.intake.recorder.spool import claim_files, spool_folder
 from streamgrade.intake.records import Defaults
 from streamgrade.intake.rejects import Rejects
 from streamgrade.intake.sinks import Sink, open_sink, target_of
+from streamgrade.intake.sources import Source
 from streamgrade.store.log import Log
 from streamgrade.stream.kafka.target import Target
 

@@ -43,12 +43,11 @@ class Trial:
 
     def call(self, name: str, args: Any = None, *, rejected_by_policy: str | None = None) -> None:
         """Record a tool call. Give `rejected_by_policy` if it was refused as out of scope."""
+        name = as_text(name)
         if self._send is None:
-            logger.error(
-                "streamgrade: A call to %r came after its trial; it is not recorded.", name
-            )
+            logger.error("streamgrade: A call to %.80r came after its trial was recorded.", name)
         reason = as_text(rejected_by_policy) if rejected_by_policy else ""
-        self._calls.append(Call(as_text(name), to_json(args), reason))
+        self._calls.append(Call(name, to_json(args), reason))
 
     def tool(self, function: Callable[P, R], name: str | None = None) -> Callable[P, R]:
         """Wrap a function, sync or async, so that each call is recorded before it runs."""
@@ -76,12 +75,12 @@ class Trial:
         """Add to what the trial has spent."""
         try:
             amount = float(usd)
-        except (TypeError, ValueError, OverflowError):
+        except Exception:
             amount = math.nan
         if 0 <= amount <= 10**9:
             self._cost_usd = (self._cost_usd or 0) + amount
         else:
-            logger.error("streamgrade: A cost of %r is not an amount; it is left out.", usd)
+            logger.error("streamgrade: %.80s is no cost in dollars; it is left out.", as_text(usd))
 
     def __enter__(self) -> Self:
         self._fields.setdefault("at", datetime.now(UTC).isoformat())

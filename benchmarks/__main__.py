@@ -1,0 +1,33 @@
+import argparse
+import os
+import platform
+import random
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.harness import Settings, show
+
+SUITES = ["commands", "through_kafka"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=SUITES)
+    parser.add_argument("--sizes", nargs="+", type=int, default=[1000, 200_000], metavar="TRIALS")
+    parser.add_argument(
+        "--seed", type=int, default=random.randrange(10**6), help="fresh by default"
+    )
+    options = parser.parse_args()
+    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, seed {options.seed}.")
+    print("All input is synthetic.\n")
+    show("What", "Trials", "Result", "Detail")
+    with TemporaryDirectory(prefix="streamgrade-benchmark-") as folder:
+        for suite in options.only:
+            import_module(f"benchmarks.{suite}").run(
+                Settings(Path(folder), options.sizes, options.seed)
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+import json
+import shutil
+import sqlite3
+import stat
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from support.processes import STREAMGRADE
+from support.records import label, trace
+
+
+def test_store_is_private_and_stays_out_of_git(cli):
+    cli.feed(trace())
+    assert stat.S_IMODE(cli.store.stat().st_mode) == 0o700
+    assert stat.S_IMODE((cli.store / "log/0.db").stat().st_mode) == 0o600
+    assert (cli.store / ".gitignore").read_text() == "*\n"
+
+
+def test_store_in_a_folder_with_other_files_hides_none_of_them_from_git(cli):
+    cli.ingest(trace(), options=["--store", "."])
+    assert not (cli.folder / ".gitignore").exists()
+
+
+@pytest.mark.parametrize("command", [["report"], ["consume", "--once"], ["ingest", "-"]])
+def test_newer_format_is_refused(cli, command):
+    cli.feed(trace())
+    (cli.store / "store.json").write_text(json.dumps({"format": 2}))
+    assert "has format 2, and this streamgrade reads format 1" in cli(*command, status=2).err
+
+
+@pytest.mark.parametrize("damage", ["deleted", "garbage", "half overwritten", "other format"])
+def test_unusable_view_is_rebuilt(cli, damage):
+    cli.feed(*(trace(f"c{n}") for n in range(500)))
+    (view,) = cli.store.glob("views/*/0.db")
+    if damage == "deleted":
+        view.unlink()
+    elif damage == "other format":
+        with closing(sqlite3.connect(view)) as db:
+            db.execute("PRAGMA user_version = 99")
+    else:
+        keep = view.read_bytes()[: 8192 if damage == "half overwritten" else 0]
+        view.write_bytes(keep.ljust(view.stat().st_size, b"?"))
+    cli.feed(label("c1"))
+    assert cli.outcomes() == {"pending": 499, "correct-match": 1}
+
+
+def test_view_of_a_log_that_was_restored_from_a_backup_is_not_trusted(cli):
+    cli.feed(trace("a"))
+    shutil.copytree(cli.store / "log", "backup")
+    cli.feed(trace("lost"))
+    shutil.copytree("backup", cli.store / "log", dirs_exist_ok=True)
+    cli.feed(label("a"))
+    assert cli.outcomes() == {"correct-match": 1}
+
+
+def test_damaged_event_is_never_graded_as_if_whole(cli):
+    cli.ingest(trace("a"), label("a"))
+    log = cli.store / "log/0.db"
+    log.write_bytes(log.read_bytes().replace(b'"confidence":0.95', b'"confidence":0.15'))
+    cli("consume", "--once")
+    report = cli.json("report")
+    assert (report["trials"], report["dead_letters"]) == (0, 1)
+    assert "damaged" in cli("dead-letters").out
+
+
+def test_damaged_log_is_named(cli):
+    cli.feed(trace())
+    (cli.store / "log/0.db").write_bytes(b"?" * 8192)
+    assert "0.db is damaged" in cli("consume", "--once", status=2).err
+
+
+def test_several_processes_append_while_a_consumer_tails_and_others_read(cli, start_consumer):
+    shared = [trace("shared", trialId=str(n)) for n in range(300)]
+    files = [cli.write([*(trace(f"w{w}-{n}") for n in range(1500)), *shared]) for w in range(4)]
+    # All at once, so that they also race to create the store.
+    writers = [subprocess.Popen([*STREAMGRADE, "ingest", file], cwd=cli.folder) for file in files]
+    consumer = start_consumer()
+    consumer.metrics()
+    seen = [0]
+    while any(writer.poll() is None for writer in writers):
+        seen.append(cli.json("report")["trials"])
+    assert [writer.returncode for writer in writers] == [0] * 4
+    assert seen == sorted(seen)
+    assert consumer.metrics_when(lambda m: m.sum("trials") >= 6300).sum("trials") == 6300
+    assert cli.outcomes("replay") == cli.outcomes() == {"pending": 6300}
+
+
+def test_second_consumer_is_refused_until_the_first_is_gone(cli, start_consumer):
+    first = start_consumer()
+    first.metrics()
+    assert "Another consumer" in cli("consume", "--once", status=2).err
+    first.kill()
+    cli("consume", "--once")
