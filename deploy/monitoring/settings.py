@@ -9,7 +9,7 @@ FOLDER = "streamgrade"
 JOBS = "streamgrade.*"
 
 # How long an open incident's alert outlives a gap in the metrics.
-INCIDENT_HOLD = "15m"
+INCIDENT_HOLD_MINUTES = 15
 
 PRECISION_FLOOR = 0.99
 PRECISION_MIN_LABELS = 100

@@ -5,23 +5,17 @@ groups:
       - alert: WrongMatchAuto
         expr: |-
           (
+          last_over_time((
+            sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"}) > 0
+            or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"})
+              and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
+          )[15m:5s])
+          * on (job, run, mode, category) group_right ()
           count_values by (job, run, mode, category) (
             "newest",
-            max by (job, run, mode, category) (max_over_time(streamgrade_newest_incident_timestamp_seconds{outcome="wrong-match-auto"}[1h]))
+            max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome="wrong-match-auto"})[60m:5s])
           )
-          * on (job, run, mode, category) group_left ()
-          max by (job, run, mode, category) (
-            sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"})
-            or label_replace(
-              last_over_time((
-                sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"})
-                and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
-              )[15m:5s])
-              unless on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions)),
-              "held", "yes", "", ""
-            )
-          )
-          or on (job, run, mode, category) sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"})
+          or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"})
           ) > 0
         labels:
           app: streamgrade
@@ -33,23 +27,17 @@ groups:
       - alert: PolicyViolation
         expr: |-
           (
+          last_over_time((
+            sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"}) > 0
+            or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"})
+              and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
+          )[15m:5s])
+          * on (job, run, mode, category) group_right ()
           count_values by (job, run, mode, category) (
             "newest",
-            max by (job, run, mode, category) (max_over_time(streamgrade_newest_incident_timestamp_seconds{outcome="forbidden"}[1h]))
+            max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome="forbidden"})[60m:5s])
           )
-          * on (job, run, mode, category) group_left ()
-          max by (job, run, mode, category) (
-            sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"})
-            or label_replace(
-              last_over_time((
-                sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"})
-                and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
-              )[15m:5s])
-              unless on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions)),
-              "held", "yes", "", ""
-            )
-          )
-          or on (job, run, mode, category) sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"})
+          or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"})
           ) > 0
         labels:
           app: streamgrade

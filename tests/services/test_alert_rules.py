@@ -99,9 +99,10 @@ def test_incident_whose_series_starts_at_one_fires_until_it_is_closed(check, nam
     check(name, inputs, {"1m": [], "2m": firing, "4m": firing, "5m": []})
 
 
-def test_count_that_is_corrected_downwards_is_no_new_incident(check):
-    inputs = [*serving(0, "1x9", of=1), *incidents("40 40 39 39", "100 100 90 90")]
-    check("WrongMatchAuto", inputs, {"1m": paged(40, 100), "3m": paged(39, 100)})
+def test_closing_the_newest_of_several_is_no_new_alert_for_an_hour(check):
+    inputs = [*serving(0, "1x70", of=1), *incidents("40 40 39x70", "100 100 90x70")]
+    expected = {"1m": paged(40, 100), "60m": paged(39, 100), "63m": paged(39, 90)}
+    check("WrongMatchAuto", inputs, expected)
 
 
 def test_second_incident_is_a_new_alert_even_if_the_count_stays_the_same(check):
@@ -157,6 +158,16 @@ def test_last_count_of_a_dead_consumer_does_not_come_back_in_a_later_gap(check):
 def test_incident_fires_while_another_partition_is_unserved(check):
     inputs = [*serving(0, "1x9"), *incidents("0 0 1", "_ _ 100")]
     check("WrongMatchAuto", inputs, {"1m": [], "2m": paged(1, 100)})
+
+
+def test_incident_that_came_during_one_outage_outlives_a_second(check):
+    inputs = [*serving(0, "1 1 stale"), *incidents("0 1 stale", "_ 100 stale")]
+    check("WrongMatchAuto", inputs, {"0m": [], "1m": paged(1, 100), "3m": paged(1, 100)})
+
+
+def test_acknowledgement_a_second_before_a_restart_does_not_resolve_and_fire_again(check):
+    inputs = [*serving(0, "1x7 stale", of=1), *incidents("1x6 0 stale", "100x6 stale")]
+    check("WrongMatchAuto", inputs, {f"{s}s": paged(1, 100) for s in range(5, 12)}, interval="1s")
 
 
 def test_healthy_job_does_not_hide_the_gap_of_another(check):

@@ -9,32 +9,29 @@ WHERE = "category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mo
 def open_incidents(outcome: str) -> str:
     """Count the open incidents of an outcome, in a way that is fit to page on.
 
-    While a partition is unserved, the last complete count stands in. The last, not the highest,
-    which would bring back what was just acknowledged.
+    A zero is believed only while every partition is served; until then the last count stands. The
+    last, not the highest, which would bring back what was just acknowledged.
 
     The label `newest` changes with each new incident, which makes it a new alert and so notifies
     again. It is the hour's highest, so that acknowledging one of several does not.
+
+    Both are read at the same 5-second steps, and never in between: an evaluation that saw more than
+    the steps do could be contradicted by the next. The last line gives calm groups a value.
     """
     matcher = f'outcome="{outcome}"'
-    now = total("open_incidents", matcher)
-    newest = f"max_over_time(streamgrade_newest_incident_timestamp_seconds{{{matcher}}}[1h])"
-    return f"""count_values by ({GROUP}) (
+    count = total("open_incidents", matcher)
+    newest = f"max by ({GROUP}) (streamgrade_newest_incident_timestamp_seconds{{{matcher}}})"
+    return f"""last_over_time((
+  {count} > 0
+  or {count}
+    and on (job) ({COMPLETE})
+)[{settings.INCIDENT_HOLD_MINUTES}m:5s])
+* on ({GROUP}) group_right ()
+count_values by ({GROUP}) (
   "newest",
-  max by ({GROUP}) ({newest})
+  max_over_time({newest}[{max(60, settings.INCIDENT_HOLD_MINUTES)}m:5s])
 )
-* on ({GROUP}) group_left ()
-max by ({GROUP}) (
-  {now}
-  or label_replace(
-    last_over_time((
-      {now}
-      and on (job) ({COMPLETE})
-    )[{settings.INCIDENT_HOLD}:5s])
-    unless on (job) ({COMPLETE}),
-    "held", "yes", "", ""
-  )
-)
-or on ({GROUP}) {now}"""
+or on ({GROUP}) 0 * {count}"""
 
 
 def jump(metric: str, *matchers: str, usual_is_zero: bool = False) -> str:
