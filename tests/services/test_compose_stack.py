@@ -1,0 +1,140 @@
+"""The services' very commands as local processes, with the demo's synthetic traffic."""
+
+import json
+import math
+import re
+import shlex
+import subprocess
+import time
+from contextlib import ExitStack
+
+import pytest
+from services.compose import LocalStack, compose_services
+from services.deployed import DASHBOARDS, GRAFANA_RULES, INSTALL_PROMETHEUS, PROMETHEUS_RULES
+
+from support.processes import fetch, wait_until
+from support.records import ROOT
+from support.services import require
+
+PANELS = {
+    f"{uid}: {panel['title']}": panel
+    for uid, board in DASHBOARDS.items()
+    for panel in board["panels"]
+    if "targets" in panel
+}
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    services = compose_services(DEMO_RATE="30")
+    stack = LocalStack(tmp_path_factory.mktemp("compose"), services)
+    with ExitStack() as running:
+        for name in sorted(stack.servers, key=lambda name: "depends_on" in services[name]):
+            running.enter_context(stack.servers[name])
+
+        def until(condition):
+            def is_met():
+                for name, server in stack.servers.items():
+                    assert server.process.poll() is None, f"{name} stopped: {server.output}"
+                return condition()
+
+            wait_until(is_met, seconds=120)
+
+        until(lambda: stack.is_healthy("prometheus"))
+        # The week is in, and one category has enough live trials to look for a jump.
+        last_hour = 'sum by (category) (streamgrade_window_trials{window="1h"})'
+        until(lambda: stack.prometheus.query(f"{last_hour} > 100"))
+        until(lambda: stack.prometheus.query("sum(streamgrade_trials) > 7000"))
+        until(lambda: stack.prometheus.query("sum(streamgrade_partition_served) == 6"))
+        yield stack
+
+
+def test_every_health_check_passes(stack):
+    for name in stack.servers.keys() - {"demo"}:
+        assert stack.is_healthy(name), name
+
+
+def test_promtool_accepts_the_metrics(stack):
+    metrics = fetch(f"http://127.0.0.1:{stack.port(9788)}/metrics")
+    command = [require("promtool", INSTALL_PROMETHEUS), "check", "metrics"]
+    done = subprocess.run(command, input=metrics, capture_output=True, text=True)
+    assert "streamgrade_open_incidents{" in metrics
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_demo_incident_reaches_the_printer(stack):
+    line = r"alertmanager FIRING WrongMatchAuto: Confident wrong match in category \S+ of run demo"
+    assert wait_until(lambda: re.search(line, stack.servers["notifications"].output))
+
+
+def test_prometheus_evaluates_every_rule_and_finds_the_pipeline_healthy(stack):
+    def evaluated():
+        groups = {
+            group["name"]: group["rules"] for group in stack.prometheus.get("rules")["groups"]
+        }
+        states = {rule["state"] for rule in groups["streamgrade-pipeline"]}
+        return states == {"inactive"} and [rule for rules in groups.values() for rule in rules]
+
+    health = {rule["name"]: rule["health"] for rule in wait_until(evaluated)}
+    assert health == dict.fromkeys(PROMETHEUS_RULES, "ok")
+
+
+def assert_numbers(values):
+    assert values
+    assert all(math.isfinite(value) for value in values)
+
+
+@pytest.mark.parametrize("name", GRAFANA_RULES)
+def test_grafana_rule_query_returns_data_with_the_labels_that_its_text_names(stack, name):
+    rule = GRAFANA_RULES[name]
+    result = stack.prometheus.query(rule["data"][0]["model"]["expr"])
+    assert_numbers([float(series["value"][1]) for series in result])
+    named = set(re.findall(r"\.Labels\.(\w+)", json.dumps(rule["annotations"])))
+    assert all(named <= series["metric"].keys() for series in result)
+
+
+@pytest.mark.parametrize("title", PANELS)
+def test_panel_query_returns_data_with_the_labels_that_its_legend_names(stack, title):
+    for target in PANELS[title]["targets"]:
+        # What Grafana puts in for "All".
+        query, now = re.sub(r"\$\w+", ".*", target["expr"]), time.time()
+        if target["range"]:
+            found = stack.prometheus.get("query_range", query=query, start=now - 5, end=now, step=1)
+            result = found["result"]
+            values = [value for series in result for _, value in series["values"]]
+        else:
+            result = stack.prometheus.query(query)
+            values = [series["value"][1] for series in result]
+        assert_numbers([float(value) for value in values])
+        named = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
+        assert all(named <= series["metric"].keys() for series in result)
+        assert PANELS[title]["type"] != "stat" or len(result) == 1
+
+
+def test_dashboard_filters_have_values(stack):
+    variables = [v for board in DASHBOARDS.values() for v in board["templating"]["list"]]
+    assert variables
+    for variable in variables:
+        metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
+        assert stack.prometheus.get(f"label/{label}/values", **{"match[]": metric})
+
+
+def test_drill_in_the_manual_notifies_and_resolves(stack):
+    def run(line, stdin=""):
+        done = stack.exec("consumer", *shlex.split(line), stdin=stdin)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def printed(status):
+        line = f"{status} WrongMatchAuto: Confident wrong match in category drill of run drill"
+        return line in stack.servers["notifications"].output
+
+    manual = (ROOT / "docs" / "alerts.md").read_text()
+    drill = re.search(r"exec -T consumer ([^\n]*) <<'END'\n(.*?) *END", manual, re.DOTALL)
+    run(*drill.groups())
+    assert wait_until(lambda: printed("FIRING"))
+    assert "drill-1" in run("streamgrade incidents")
+    assert "INV-2" in run("streamgrade show drill-1")
+    assert not printed("RESOLVED")
+    run(re.search(r"exec consumer (.* --case drill-1)", manual)[1])
+    assert wait_until(lambda: printed("RESOLVED"))
