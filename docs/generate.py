@@ -1,0 +1,78 @@
+"""Writes the reference pages from the code. Run it with: .venv/bin/python docs/generate.py"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from typer.main import get_command
+
+from streamgrade.cli import app
+from streamgrade.clock import now_micros
+from streamgrade.intake.records import Defaults, convert
+from streamgrade.store.directory import Store
+from streamgrade.stream.consumer import Consumer
+from streamgrade.stream.feeds import EmbeddedFeed
+from streamgrade.stream.metrics.collector import ViewCollector
+
+DOCS = Path(__file__).parent
+MARK = "<!-- Written by docs/generate.py -->\n"
+
+# Enough for every metric to have a sample, and so to show its labels.
+_WRONG_MATCH = [
+    {"caseId": "c", "expected": {"kind": "escalate"}},
+    {
+        "caseId": "c",
+        "calls": [],
+        "latencyMs": 1,
+        "costUsd": 1,
+        "final": {
+            "action": "match",
+            "allocations": [{"invoiceId": "i", "amountMinor": 1}],
+            "confidence": 1,
+            "explanation": "",
+        },
+    },
+]
+
+
+def commands() -> Iterator[str]:
+    for name, command in get_command(app).commands.items():
+        arguments = [p.metavar for p in command.params if p.param_type_name == "argument"]
+        yield f"\n## {' '.join([name, *arguments])}\n\n{re.sub(r'(?m)^ +', '', command.help)}\n"
+        yield "| Option | Meaning |\n|---|---|"
+        for parameter in command.params:
+            if not getattr(parameter, "hidden", False):
+                flag = parameter.opts[:1] if parameter.param_type_name == "option" else []
+                yield f"| `{' '.join(filter(None, [*flag, parameter.metavar]))}` | {parameter.help} |"
+
+
+def metrics() -> Iterator[str]:
+    yield "\n| Metric, after `streamgrade_` | Labels | Meaning |\n|---|---|---|"
+    with TemporaryDirectory() as folder:
+        store = Store.open_for_writing(Path(folder))
+        with closing(store.open_log()) as log:
+            log.append([convert(json.dumps(r), Defaults(now_micros())).entry for r in _WRONG_MATCH])
+        with closing(Consumer(store, None, EmbeddedFeed())) as consumer:
+            consumer.step()
+            for family in ViewCollector(consumer).collect():
+                labels = ", ".join(label for label in family.samples[0].labels if label != "le")
+                kind = "A histogram. " if family.type == "histogram" else ""
+                name = family.name.removeprefix("streamgrade_")
+                yield f"| `{name}` | {labels} | {kind}{family.documentation} |"
+
+
+def pages() -> dict[Path, str]:
+    """Return each page as it should be: its own introduction, then the generated part."""
+    generated = {DOCS / "commands.md": commands(), DOCS / "metrics.md": metrics()}
+    return {
+        path: path.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
+        for path, lines in generated.items()
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text)
