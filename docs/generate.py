@@ -46,7 +46,8 @@ def commands() -> Iterator[str]:
         for parameter in command.params:
             if not getattr(parameter, "hidden", False):
                 flag = parameter.opts[:1] if parameter.param_type_name == "option" else []
-                yield f"| `{' '.join(filter(None, [*flag, parameter.metavar]))}` | {parameter.help} |"
+                usage = " ".join(filter(None, [*flag, parameter.metavar]))
+                yield f"| `{usage}` | {parameter.help} |"
 
 
 def metrics() -> Iterator[str]:
