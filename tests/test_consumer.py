@@ -144,3 +144,15 @@ def test_port_in_use_names_the_option(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert "--metrics-port" in cli("consume", "--metrics-port", port, status=2).err
+
+
+def test_long_backlog_is_decoded_ahead_with_the_same_result(cli):
+    cli.ingest(
+        *(r for n in range(16_000) for r in (trace(f"c{n}"), label(f"c{n}", f"INV-{n % 2}")))
+    )
+    log = cli.store / "log/0.db"
+    before, damaged, after = log.read_bytes().rpartition(b'"confidence":0.95')
+    log.write_bytes(before + damaged.replace(b"95", b"15") + after)
+    cli("consume", "--once")
+    assert cli.outcomes() == {"correct-match": 7999, "wrong-match-auto": 8000}
+    assert cli.json("report")["dead_letters"] == 1

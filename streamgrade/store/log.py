@@ -19,6 +19,7 @@ from streamgrade.events.problems import BadEventError, quote
 from streamgrade.store import database
 from streamgrade.store.incidents import Incident
 from streamgrade.store.locks import turn_to_write
+from streamgrade.store.read_ahead import ReadAhead
 from streamgrade.store.log_records import (
     Appended,
     Bookmark,
@@ -81,6 +82,8 @@ class Log:
         self._decoder = decoder
         # What `append_messages` last decoded, since a consumer grades the same bytes next.
         self._decoded: dict[bytes, Event] = {}
+        self._decoded_ahead: dict[int, Event] = {}
+        self._ahead: ReadAhead | None = None
         self._lock_path = path.with_suffix(".lock")
         if not path.exists():
             with turn_to_write(self._lock_path):
@@ -90,6 +93,7 @@ class Log:
             self._db = database.connect(path, "FULL")
 
     def close(self) -> None:
+        self._stop_reading_ahead()
         self._db.close()
 
     def append(self, entries: Sequence[Entry]) -> Appended:
@@ -182,6 +186,22 @@ class Log:
                     break
         return batch
 
+    def read_to_decode(self, after: int, up_to: int, max_events: int) -> list[Stored]:
+        """Read a batch. Through a long backlog, another process decodes ahead of the caller."""
+        if self._ahead and not self._ahead.after == after < self._ahead.up_to:
+            self._stop_reading_ahead()
+        if not self._ahead and ReadAhead.is_worthwhile(up_to - after):
+            self._ahead = ReadAhead(self.path, after, up_to)
+        batch = self.read(after, up_to, max_events)
+        if self._ahead and batch:
+            self._decoded_ahead |= self._ahead.decoded_through(batch[-1].position)
+        return batch
+
+    def _stop_reading_ahead(self) -> None:
+        if self._ahead:
+            self._ahead.close()
+        self._ahead, self._decoded_ahead = None, {}
+
     def at(self, position: int) -> Stored | None:
         return next(iter(self._stored("position = ?", position)), None)
 
@@ -192,9 +212,13 @@ class Log:
         return self._stored("case_id = ? ORDER BY position", case_id)
 
     def decode(self, stored: Stored) -> Event:
+        if self._decoded_ahead and stored.position in self._decoded_ahead:
+            return self._decoded_ahead.pop(stored.position)
         if zlib.crc32(stored.message) != stored.checksum:
             raise BadEventError("the stored event is damaged; restore the log from a backup")
-        return self._decoded.pop(stored.message, None) or self._decoder.decode(stored.message)
+        if self._decoded and stored.message in self._decoded:
+            return self._decoded.pop(stored.message)
+        return self._decoder.decode(stored.message)
 
     def load(self, position: int, model: type[EventT]) -> EventT:
         """Return an event that was readable when a view noted its position."""

@@ -35,7 +35,7 @@ def advance(view: View, up_to: int, max_events: int = BATCH_EVENTS) -> int:
     """
     with view.writing() as progress:
         now = view.tallies.roll(now_micros())
-        events = view.log.read(progress.position, up_to, max_events)
+        events = view.log.read_to_decode(progress.position, up_to, max_events)
         if events:
             batch = _Batch(view, progress, events)
             batch.grade()
