@@ -1,39 +1,21 @@
 """A grader's config, and the version that it hashes to."""
 
-import difflib
 import hashlib
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.models import Measure, Probability
-from streamgrade.events.problems import describe, field_path
+from streamgrade.events.problems import describe, field_path, quote
+from streamgrade.grading.extract.config import ExtractConfig
+from streamgrade.grading.plugins import source_digest
+from streamgrade.grading.sections import Section, SettingError
 
 # Raise this when a built-in rule changes a grade, so that old and new grades never share a view.
 RULES_REVISION = 1
 DEFAULT_TOOLS = ["escalate", "get_customer", "propose_match", "search_invoices"]
-
-
-class UnknownKeyError(ValueError):
-    pass
-
-
-class Section(BaseModel):
-    """A part of a config, which refuses keys that it doesn't know."""
-
-    model_config = ConfigDict(strict=True, frozen=True, serialize_by_alias=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given if isinstance(given, dict) else ():
-            if key not in known:
-                nearest = difflib.get_close_matches(str(key).lower(), known, n=1, cutoff=0)
-                raise UnknownKeyError(f'unknown key "{key}"; did you mean "{nearest[0]}"?')
-        return given
 
 
 class Policy(Section):
@@ -68,17 +50,24 @@ class MatchConfig(Section):
         return self.model_copy(update={"threshold": threshold})
 
 
-Config = MatchConfig
+Config = MatchConfig | ExtractConfig
+_TASKS: dict[str, type[Config]] = {"match": MatchConfig, "extract": ExtractConfig}
 
 
 def parse_config(settings: Any) -> Config:
     """Validate a config as read from YAML or JSON; None stands for an empty one."""
+    given = settings if isinstance(settings, dict) else {}
+    task = given.get("task", "match")
+    if not isinstance(task, str) or task not in _TASKS:
+        raise StreamgradeError(f'task is {quote(task)}; expected "match" or "extract".')
+    if "fields" in given and "task" not in given:
+        raise StreamgradeError('fields belong to the extract task; add "task: extract".')
     try:
-        return MatchConfig.model_validate({} if settings is None else settings)
+        return _TASKS[task].model_validate({} if settings is None else settings)
     except ValidationError as error:
         failure = error.errors()[0]
         cause = failure.get("ctx", {}).get("error")
-        if isinstance(cause, UnknownKeyError):
+        if isinstance(cause, SettingError):
             section = f"in {field_path(failure['loc'])}, " if failure["loc"] else ""
             raise StreamgradeError(f"{section}{cause}") from None
         subject = "" if failure["loc"] else "the config "
@@ -88,4 +77,6 @@ def parse_config(settings: Any) -> Config:
 def version_of(config: Config) -> str:
     """Hash everything that can change a grade."""
     described = {"rules": RULES_REVISION, "config": config.model_dump(exclude_none=True)}
+    if isinstance(config, ExtractConfig):
+        described["plugins"] = [source_digest(name) for name in config.plugins]
     return hashlib.sha256(jsontext.dump_sorted(described)).hexdigest()[:12]

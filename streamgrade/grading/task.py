@@ -1,7 +1,7 @@
 """What the stream needs from a task's grader."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,13 @@ Rows = NDArray[np.void]
 Columns = dict[str, NDArray[Any]]
 # Fetches the case that was opened at a position of the log.
 CaseLoader = Callable[[int], CaseOpened]
+
+
+class Weighted(NamedTuple):
+    """Counters, and how much each row adds to each of them."""
+
+    codes: NDArray[np.int64]
+    weights: NDArray[np.int64]
 
 
 class Grader(Protocol):
@@ -43,8 +50,8 @@ class Grader(Protocol):
     def closed_by(self, before: Grade, after: Grade) -> Iterable[str]:
         """Return the incident outcomes that this regrade ends."""
 
-    def tally_codes(self, rows: Rows) -> NDArray[np.int64]:
-        """Return, for each row, the counters (numbered below 65,536) that it adds one to."""
+    def tally_codes(self, rows: Rows) -> NDArray[np.int64] | Weighted:
+        """Return, for each row, the counters (numbered below 65,536) that it adds to."""
 
     def is_pending(self, rows: Rows) -> NDArray[np.bool_]: ...
 

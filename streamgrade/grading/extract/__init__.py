@@ -1,0 +1,1 @@
+"""Grading an extractor, field by field."""

@@ -1,0 +1,130 @@
+"""Normalisers remove formatting, never meaning. The same one reads gold and prediction."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Hashable
+from datetime import date, datetime
+from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import msgspec
+
+from streamgrade.grading.extract.amounts import MAX_CHARS, read_amount
+from streamgrade.grading.extract.config import FieldConfig
+from streamgrade.grading.extract.dates import read_date
+from streamgrade.grading.plugins import load_plugin
+
+NO_LABEL = "<none>"
+
+# Takes a value that is not blank, and a locale. Returns None for no value, or raises ValueError.
+Normaliser = Callable[[Any, Any], Hashable]
+
+# Its own context, since the thread's may round in another way.
+_ROUNDING = Context(prec=2 * MAX_CHARS, rounding=ROUND_HALF_UP)
+_PUNCTUATION = re.compile(r"[-\u2010-\u2015_./#:]+")
+
+
+class Unreadable:
+    """A value that can't be parsed. It equals nothing."""
+
+    def __init__(self, why: str) -> None:
+        self.why = why
+
+    def __repr__(self) -> str:
+        return f"unparseable: {self.why}"
+
+
+def is_blank(value: Any) -> bool:
+    """Whether a value is empty without being null. Data frames hold NaN for an empty cell."""
+    if isinstance(value, str):
+        return not value or value.isspace()
+    if type(value) is msgspec.Raw:
+        return bytes(value) == b"NaN"
+    return isinstance(value, float | Decimal | date) and value != value
+
+
+def normalise(normaliser: Normaliser, value: Any, locale: str | None) -> Hashable:
+    """Return the normal form, None for no value, or an Unreadable."""
+    if value is None or is_blank(value):
+        return None
+    try:
+        return normaliser(value, locale)
+    except ValueError as error:
+        return Unreadable(str(error))
+
+
+def normaliser_for(field: FieldConfig) -> Normaliser:
+    if field.type in ("money", "number"):
+        places = 2 if field.places is None and field.type == "money" else field.places
+        unit = None if places is None else Decimal(f"1e-{places}")
+        return partial(_amount, unit, field.type == "number")
+    built_in = {"text": text, "identifier": _identifier, "label": label, "date": _date}
+    return built_in.get(field.type) or partial(_guarded, load_plugin(field.type))
+
+
+def text(value: Any, locale: str | None = None) -> str:
+    if not isinstance(value, str):
+        value = _as_text(value)
+    if value.isascii():
+        return " ".join(value.lower().split())
+    folded = unicodedata.normalize("NFD", value).casefold()
+    return " ".join(unicodedata.normalize("NFC", folded).split())
+
+
+def label(value: Any, locale: str | None = None) -> str | None:
+    name = text(value)
+    return None if name == NO_LABEL else name
+
+
+def _identifier(value: Any, locale: str | None) -> str | None:
+    joined = text(value).replace(" ", "")
+    # Between digits a mark has meaning: 1-23 and 12-3 are two invoices.
+    parts = [part for part in _PUNCTUATION.split(joined) if part]
+    for index in range(1, len(parts)):
+        if parts[index - 1][-1].isdigit() and parts[index][0].isdigit():
+            parts[index] = "-" + parts[index]
+    return "".join(parts) or None
+
+
+def _amount(unit: Decimal | None, allow_percent: bool, value: Any, locale: str | None) -> Decimal:
+    if isinstance(value, str):
+        number = read_amount(value, locale, allow_percent=allow_percent)
+    else:
+        number = _as_decimal(value)
+    return number if unit is None else _ROUNDING.quantize(number, unit)
+
+
+def _date(value: Any, locale: str) -> date:
+    if isinstance(value, date):
+        return value.date() if isinstance(value, datetime) else value
+    return read_date(value if isinstance(value, str) else _as_text(value), locale)
+
+
+def _guarded(plugin: Normaliser, value: Any, locale: str | None) -> Hashable:
+    """A plug-in that fails on one value must not stop the stream."""
+    try:
+        result = plugin(value, locale)
+        hash(result)
+    except ValueError:
+        raise
+    except Exception as error:
+        raise ValueError(f"the plug-in failed with {type(error).__name__}: {error}") from None
+    return result
+
+
+def _as_decimal(value: Any) -> Decimal:
+    if isinstance(value, bool) or not isinstance(value, float | int | Decimal | Real):
+        raise ValueError("neither text nor a number")
+    # Through its text, so that 2.675 is not the binary 2.67499...
+    number = Decimal(int(value)) if isinstance(value, Integral) else Decimal(str(value))
+    if not number.is_finite() or abs(number.adjusted()) > MAX_CHARS:
+        raise ValueError("out of range")
+    return number
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bool | date):
+        return str(value)
+    return f"{_as_decimal(value).normalize(_ROUNDING):f}"

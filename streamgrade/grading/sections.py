@@ -1,0 +1,26 @@
+"""What the configs of all tasks are made of."""
+
+import difflib
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+
+class SettingError(ValueError):
+    """A fault in a config, whose message needs only the section's name added."""
+
+
+class Section(BaseModel):
+    """A part of a config, which refuses keys that it doesn't know."""
+
+    model_config = ConfigDict(strict=True, frozen=True, serialize_by_alias=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given if isinstance(given, dict) else ():
+            if key not in known:
+                nearest = difflib.get_close_matches(str(key).lower(), known, n=1, cutoff=0)
+                raise SettingError(f'unknown key "{key}"; did you mean "{nearest[0]}"?')
+        return given
