@@ -4,14 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamgrade.analysis.scoring import score_fields
     from streamgrade.intake.recorder.recorder import Recorder
     from streamgrade.intake.recorder.trial import Trial
 
-__all__ = ["Recorder", "Trial"]
+__all__ = ["Recorder", "Trial", "score_fields"]
 
 _HOMES = {
     "Recorder": "streamgrade.intake.recorder.recorder",
     "Trial": "streamgrade.intake.recorder.trial",
+    "score_fields": "streamgrade.analysis.scoring",
 }
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamgrade.analysis.match_counts import MatchCounts, outcome_costs
 from streamgrade.analysis.statistics import lower_bound, median_and_p95, pass_hat_k, ratio
-from streamgrade.analysis.trials import Trials
+from streamgrade.analysis.trials import Trials, flips
 from streamgrade.grading.config import MatchCosts
 from streamgrade.grading.match import rules
 from streamgrade.grading.match.grader import CODE, OUTCOMES, tally_codes
@@ -159,11 +159,4 @@ def case_patterns(trials: Trials, limit: int) -> list[tuple[int, dict[str, int]]
 
 
 def match_flips(old: Trials, new: Trials) -> list[dict[str, Any]]:
-    """Count the trials whose outcome differs between two gradings of the same trials."""
-    pairs = np.bincount(old["outcome"].astype(np.int64) * len(OUTCOMES) + new["outcome"])
-    return [
-        {"from": OUTCOMES[before], "to": OUTCOMES[after], "trials": int(pairs[pair])}
-        for pair in np.argsort(-pairs, kind="stable").tolist()
-        for before, after in [divmod(pair, len(OUTCOMES))]
-        if pairs[pair] and before != after
-    ]
+    return flips(old["outcome"], new["outcome"], OUTCOMES)

@@ -71,7 +71,9 @@ def _as_trials(grades: Any, golds: list[Mapping[str, Any]], config: ExtractConfi
         category, case_id = gold.get(key), gold.get(config.id_field)
         name = str(category) if category and category == category else UNCATEGORISED
         groups.append(categories.setdefault(name, len(categories)))
-        case_numbers.append(cases.setdefault(index if case_id is None else str(case_id), len(cases)))
+        case_numbers.append(
+            cases.setdefault(index if case_id is None else str(case_id), len(cases))
+        )
     unrecorded = np.full(len(golds), np.nan)
     columns = {name: np.ascontiguousarray(grades[name]) for name in grades.dtype.names} | {
         "position": np.arange(len(golds)),

@@ -77,3 +77,14 @@ class Trials:
             key: [value or None for value in self.values_of("versions", part)]
             for part, key in enumerate(VERSION_KEYS)
         }
+
+
+def flips(old: NDArray[Any], new: NDArray[Any], outcomes: Sequence[str]) -> list[dict[str, Any]]:
+    """Count the trials whose outcome code differs between two gradings of the same trials."""
+    pairs = np.bincount(old.astype(np.int64) * len(outcomes) + new)
+    return [
+        {"from": outcomes[before], "to": outcomes[after], "trials": int(pairs[pair])}
+        for pair in np.argsort(-pairs, kind="stable").tolist()
+        for before, after in [divmod(pair, len(outcomes))]
+        if pairs[pair] and before != after
+    ]

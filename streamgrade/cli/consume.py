@@ -55,6 +55,7 @@ def consume(
         from streamgrade.intake.recorder.sweeper import sweeping
         from streamgrade.intake.sinks import target_of
         from streamgrade.progress import progress_bar
+        from streamgrade.replay.tasks import refuse_other_task
         from streamgrade.store.directory import Store
         from streamgrade.stream.consumer import Consumer
         from streamgrade.stream.feeds import EmbeddedFeed, Feed
@@ -63,6 +64,7 @@ def consume(
         if group and not target:
             raise StreamgradeError("--group needs brokers. Pass --kafka HOSTS.")
         opened = Store.open_for_writing(store)
+        refuse_other_task(opened, wanted)
         feed: Feed = EmbeddedFeed()
         if target:
             from streamgrade.stream.kafka.feed import KafkaFeed

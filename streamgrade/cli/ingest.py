@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamgrade.cli.inputs import opened_inputs
 from streamgrade.cli.options import (
+    ConfigFile,
     Encoding,
     Files,
+    Gold,
     Kafka,
     KafkaConfig,
+    Pred,
     SetVersion,
     SkipInvalid,
     StoreDir,
     Topic,
+    read_config,
 )
 from streamgrade.clock import now_micros
 from streamgrade.present.output import say
@@ -28,7 +33,10 @@ if TYPE_CHECKING:
 
 
 def ingest(
-    files: Files,
+    files: Files = None,
+    gold: Gold = None,
+    pred: Pred = None,
+    config: ConfigFile = None,
     store: StoreDir = DEFAULT_STORE,
     run: Annotated[
         str | None, typer.Option(metavar="NAME", help="The run of traces that name none.")
@@ -44,17 +52,35 @@ def ingest(
     topic: Topic = None,
     kafka_config: KafkaConfig = None,
 ) -> None:
-    """Add cases, traces and labels from files."""
+    """Add cases, traces and labels from files.
+
+    Tables are read by --config, or else by the store's current config. A store that has no
+    config yet keeps this one.
+    """
     from streamgrade.intake.ingest import stage_files
     from streamgrade.intake.sinks import open_sink, target_of
+    from streamgrade.store.directory import Store
 
+    wanted = current = read_config(config)
+    if Store.exists(store) and wanted:
+        from streamgrade.replay.tasks import refuse_other_task
+
+        refuse_other_task(Store(store), wanted)
+    elif Store.exists(store):
+        current = Store(store).live_version()[1]
     defaults = read_defaults(run, mode, set_version)
     target = target_of(store, kafka, topic, kafka_config)
-    with closing(open_sink(store, target)) as sink:
+    with (
+        opened_inputs(files, gold, pred, current, encoding) as sources,
+        closing(open_sink(store, target)) as sink,
+    ):
         defaults = replace(defaults, max_event_bytes=sink.max_event_bytes)
-        with stage_files(files, defaults, encoding, skip_invalid) as staged:
+        with stage_files(sources, defaults, skip_invalid) as staged:
             appended = staged.store_in(sink)
             say_rejects(staged, staged.rejects.save(store))
+
+    if wanted and not target and "live_version" not in (opened := Store(store)).settings():
+        opened.update_settings(live_version=opened.add_version(wanted))
 
     census = staged.census
     kinds = ", ".join(counted(census.kinds[kind], kind) for kind in ("case", "trace", "label"))
@@ -62,7 +88,8 @@ def ingest(
         print(f"Read {kinds}. Published {appended.new:,} to {target.topic}; repeats count once.")
     else:
         print(f"Read {kinds}. Stored {appended.new:,}; already had {appended.already_had:,}.")
-    say_conflicts(appended.dead_letters, "see `streamgrade dead-letters`")
+    advice = "give new predictions a new --run" if pred else "see `streamgrade dead-letters`"
+    say_conflicts(appended.dead_letters, advice)
     for option, given, others in (
         ("run", run, census.other_runs),
         ("mode", mode, census.other_modes),

@@ -42,8 +42,18 @@ KafkaConfig = Annotated[
     Path | None, typer.Option(metavar="FILE", help="TLS and SASL settings for Kafka, in YAML.")
 ]
 Files = Annotated[
-    list[str],
+    list[str] | None,
     typer.Argument(metavar="FILE...", help="JSON Lines or a JSON array; - is standard input."),
+]
+Gold = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="A table of gold documents, or of match labels: CSV, TSV, xlsx, JSON or JSON Lines.",
+    ),
+]
+Pred = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A table of an extractor's predictions.")
 ]
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The grader's config, in YAML.")

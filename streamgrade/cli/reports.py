@@ -8,12 +8,15 @@ from typing import Annotated, Any
 import typer
 
 from streamgrade.cli.ingest import read_defaults, say_conflicts, say_rejects
+from streamgrade.cli.inputs import opened_inputs
 from streamgrade.cli.options import (
     AsJson,
     ConfigFile,
     Encoding,
     Files,
+    Gold,
     MaxCases,
+    Pred,
     Run,
     SetVersion,
     Since,
@@ -74,7 +77,9 @@ def replay(
 
 
 def grade(
-    files: Files,
+    files: Files = None,
+    gold: Gold = None,
+    pred: Pred = None,
     config: ConfigFile = None,
     threshold: Threshold = None,
     run: Annotated[
@@ -102,7 +107,8 @@ def grade(
     with TemporaryDirectory(prefix="streamgrade-") as folder:
         scratch = Store.open_for_writing(Path(folder))
         with (
-            stage_files(files, defaults, encoding, skip_invalid) as staged,
+            opened_inputs(files, gold, pred, wanted, encoding) as sources,
+            stage_files(sources, defaults, skip_invalid) as staged,
             closing(scratch.open_log()) as log,
         ):
             say_conflicts(staged.store_in(log).dead_letters, "give each its own trialId")
@@ -122,6 +128,7 @@ def _print(result: dict[str, Any], as_json: bool) -> None:
             say(f"Warning: {warning}")
         print_json(result)
         return
-    from streamgrade.present.match_report import show_comparison, show_report
+    from streamgrade.present import extract_report, match_report
 
-    (show_comparison if "flips" in result else show_report)(Screen(), result)
+    task = match_report if result["task"] == "match" else extract_report
+    (task.show_comparison if "flips" in result else task.show_report)(Screen(), result)

@@ -26,6 +26,9 @@ def is_too_large(text: str) -> bool:
 
 def read_records(source: Source) -> Iterator[tuple[int, str]]:
     """Yield each record's line number and text. Of an oversized line, only the start is read."""
+    if source.records is not None:
+        yield from source.records
+        return
     binary = source.open()
     head = binary.peek()
     encoding = source.encoding or json.detect_encoding(head)

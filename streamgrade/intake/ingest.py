@@ -19,7 +19,7 @@ from streamgrade.intake.files import TOO_LARGE, is_too_large, read_records
 from streamgrade.intake.records import CASE, Defaults, parse_record
 from streamgrade.intake.rejects import Rejects
 from streamgrade.intake.sinks import Sink
-from streamgrade.intake.sources import Source, source_named
+from streamgrade.intake.sources import Source
 from streamgrade.intake.workers import converter_for
 from streamgrade.progress import progress_bar
 from streamgrade.store.log_records import Appended
@@ -53,11 +53,10 @@ class Staged:
 
 @contextmanager
 def stage_files(
-    names: Sequence[str], defaults: Defaults, encoding: str | None, skip_invalid: bool
+    sources: Sequence[Source], defaults: Defaults, skip_invalid: bool
 ) -> Iterator[Staged]:
-    """Read files, or standard input for `-`. Without `skip_invalid`, a bad record raises."""
+    """Read and check every record. Without `skip_invalid`, a bad record raises."""
     with ExitStack() as resources:
-        sources = [source_named(name, encoding, resources) for name in names]
         staged = Staged(resources.enter_context(TemporaryFile()))
 
         def reject(source: Source, line: int, text: str, reason: str) -> None:
@@ -65,6 +64,9 @@ def stage_files(
                 raise _refusal(source, line, reason)
             staged.rejects.add(f"{source.name}:{line}", text, reason)
 
+        for source in sources:
+            for bad_record in source.bad_records:
+                reject(source, *bad_record)
         surveys = [_survey(source, skip_invalid) for source in sources]
         versions = set().union(*(survey.set_versions for survey in surveys))
         if not defaults.set_version and len(versions) == 1:

@@ -60,8 +60,7 @@ class Converted(NamedTuple):
     other_mode: bool
 
 
-def parse_record(text: str, parse: Callable[[str], Any] = jsontext.parse) -> tuple[str, Record]:
-    """Return the record's kind and the record, or raise BadEventError."""
+def parse_object(text: str, parse: Callable[[str], Any] = jsontext.parse) -> Record:
     if is_too_large(text):
         raise BadEventError(TOO_LARGE)
     try:
@@ -75,7 +74,12 @@ def parse_record(text: str, parse: Callable[[str], Any] = jsontext.parse) -> tup
         ) from None
     if type(record) is not dict:
         raise BadEventError(f"the record is {quote(record)}; expected an object")
-    record = _respelled(record)
+    return record
+
+
+def parse_record(text: str, parse: Callable[[str], Any] = jsontext.parse) -> tuple[str, Record]:
+    """Return the record's kind and the record, or raise BadEventError."""
+    record = _respelled(parse_object(text, parse))
     if "calls" in record or "final" in record:
         return TRACE, record
     if "caseId" in record:

@@ -1,6 +1,7 @@
 """Files and pipes, as something that can be read more than once."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from io import BufferedReader, RawIOBase
@@ -21,6 +22,9 @@ class Source:
     encoding: str | None = None
     # Not yet read. The first reading copies it to `path`.
     pipe: IO[bytes] | None = None
+    # Of a table, which is read beforehand: its records by line, and its bad rows with the reasons.
+    records: Sequence[tuple[int, str]] | None = None
+    bad_records: Sequence[tuple[int, str, str]] = ()
 
     def open(self) -> BufferedReader:
         pipe, self.pipe = self.pipe, None

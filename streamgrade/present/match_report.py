@@ -2,8 +2,8 @@
 
 from streamgrade.grading.match import rules
 from streamgrade.present.output import CAUTION, DANGER, FINE, Screen
-from streamgrade.present.report_frame import listed, show_title, show_versions
-from streamgrade.present.text import UNDEFINED, counted, money, number, percent
+from streamgrade.present.report_frame import changed, listed, show_title, show_versions
+from streamgrade.present.text import UNDEFINED, counted, money, number, percent, share
 from streamgrade.replay.report import Report
 
 _WORST_FIRST = (
@@ -57,16 +57,12 @@ def _at_risk(figures: Report) -> str:
     return "; ".join(parts) or "none"
 
 
-def _share(part: int, whole: int) -> str:
-    return f"{percent(part / whole)} ({part:,}/{whole:,})" if whole else UNDEFINED
-
-
 def _precision(figures: Report) -> str:
-    return _share(figures["auto_applied"]["correct"], figures["auto_applied"]["labelled"])
+    return share(figures["auto_applied"]["correct"], figures["auto_applied"]["labelled"])
 
 
 def _coverage(figures: Report) -> str:
-    return _share(figures["auto_applied"]["trials"], figures["trials"])
+    return share(figures["auto_applied"]["trials"], figures["trials"])
 
 
 def _spread(summary: Report) -> str:
@@ -93,10 +89,10 @@ def _show_figures(screen: Screen, report: Report) -> None:
         ("coverage", _coverage(report), "auto-applied, of all trials"),
         (
             "abstention",
-            _share(abstention["trials"], report["trials"]),
+            share(abstention["trials"], report["trials"]),
             "{correct:,} correct, {missed:,} missed, {pending:,} pending".format(**abstention),
         ),
-        ("labelled", _share(report["labelled_trials"], report["trials"]), ""),
+        ("labelled", share(report["labelled_trials"], report["trials"]), ""),
         (
             "cost per case",
             number(report["cost_per_case"]),
@@ -164,7 +160,7 @@ def _show_category_figures(screen: Screen, report: Report) -> None:
                 name,
                 number(f["cost_per_case"]),
                 number(f["total_cost"]),
-                _share(f["abstention"]["trials"], f["trials"]),
+                share(f["abstention"]["trials"], f["trials"]),
                 _at_risk(f),
             )
             for name, f in scopes
@@ -234,21 +230,16 @@ def show_comparison(screen: Screen, new: Report) -> None:
 
 
 def _compared(old: Report, new: Report) -> list[tuple[str, ...]]:
-    def figure(name: str, before: float | None, after: float | None) -> tuple[str, ...]:
-        change = 0 if before is None or after is None else round(after - before, 9)
-        sign = "+" if change > 0 else ""
-        return name, number(before), number(after), sign + number(change) if change else ""
-
     points = (new["coverage"] - old["coverage"]) * 100
     return [
         ("threshold", *(listed(side["versions"]["threshold"]) for side in (old, new)), ""),
         ("coverage", _coverage(old), _coverage(new), f"{points:+.1f} points" if points else ""),
-        figure("total cost, with reviews", old["total_cost"], new["total_cost"]),
-        *(figure(name, old["outcomes"][name], new["outcomes"][name]) for name in _WORST_FIRST[:2]),
+        changed("total cost, with reviews", old["total_cost"], new["total_cost"]),
+        *(changed(name, old["outcomes"][name], new["outcomes"][name]) for name in _WORST_FIRST[:2]),
         ("auto-applied precision", _precision(old), _precision(new), ""),
         ("  95% lower bound", *(percent(s["auto_applied"]["lower_bound"]) for s in (old, new)), ""),
-        figure("  still pending", old["auto_applied"]["pending"], new["auto_applied"]["pending"]),
-        figure("cost per case", old["cost_per_case"], new["cost_per_case"]),
-        *(figure(name, old["outcomes"][name], new["outcomes"][name]) for name in _WORST_FIRST[2:]),
+        changed("  still pending", old["auto_applied"]["pending"], new["auto_applied"]["pending"]),
+        changed("cost per case", old["cost_per_case"], new["cost_per_case"]),
+        *(changed(name, old["outcomes"][name], new["outcomes"][name]) for name in _WORST_FIRST[2:]),
         ("grader version", old["grader_version"], new["grader_version"], ""),
     ]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from streamgrade.present.output import CAUTION, HEADING, Screen
-from streamgrade.present.text import counted, minute
+from streamgrade.present.text import counted, minute, number
 from streamgrade.replay.report import Report
 
 _SHOWN_VALUES = 4
@@ -28,6 +28,13 @@ def show_versions(screen: Screen, report: Report) -> None:
     screen.heading("Graded under")
     rows = [(key.replace("_", " "), listed(values)) for key, values in labels.items()]
     screen.table(("", ""), rows, "<<")
+
+
+def changed(name: str, before: float | None, after: float | None) -> tuple[str, ...]:
+    """Return a row that compares a live figure with its replay."""
+    change = 0 if before is None or after is None else round(after - before, 9)
+    sign = "+" if change > 0 else ""
+    return name, number(before), number(after), sign + number(change) if change else ""
 
 
 def listed(values: list[Any]) -> str:

@@ -23,6 +23,10 @@ def percent(share: float | None) -> str:
     return f"{share:.{places}%}"
 
 
+def share(part: int, whole: int) -> str:
+    return f"{percent(part / whole)} ({part:,}/{whole:,})" if whole else UNDEFINED
+
+
 def number(value: float | None) -> str:
     if value is None:
         return UNDEFINED

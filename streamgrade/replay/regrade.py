@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from streamgrade.analysis.trials import Trials
-from streamgrade.grading.config import Config, version_of
+from streamgrade.errors import StreamgradeError
+from streamgrade.grading.config import Config, MatchConfig, version_of
 from streamgrade.grading.match.grader import at_threshold
 from streamgrade.replay.reading import Graded, Selection, Workspace
 from streamgrade.store.view import View
@@ -21,9 +23,15 @@ def replay(
 
     With nothing new, the log is regraded from scratch, which checks the live view.
     """
+    new_config, threshold = _settle(config, threshold, workspace.config)
+    if new_config.task != workspace.config.task:
+        raise StreamgradeError(
+            f"The store is graded under the {workspace.config.task} task, and this config is for "
+            f"{new_config.task}, so there is nothing to compare. If the store's task is the wrong "
+            "one, run `streamgrade consume --once` with this config."
+        )
     old = workspace.read(_up_to_date_views(workspace), workspace.version, selection)
-    new_config, threshold = _settle(config, threshold, old.config)
-    if (config is not None or threshold is not None) and _reuses_grades(old.config, new_config):
+    if (config is not None or threshold is not None) and _reuses_grades(old, new_config):
         new = replace(old, config=new_config, version=version_of(new_config))
     else:
         old, new = _paired(old, _from_scratch(workspace, new_config, old.positions, selection))
@@ -41,17 +49,27 @@ def _settle(
     config: Config | None, threshold: float | None, fallback: Config
 ) -> tuple[Config, float | None]:
     """Return the config to grade with, and the threshold that asks "what if", if one was given."""
+    chosen = config or fallback
+    if not isinstance(chosen, MatchConfig):
+        if threshold is not None:
+            raise StreamgradeError("--threshold means nothing for the extract task. Leave it out.")
+        return chosen, None
     if threshold is not None:
-        return (config or fallback).with_threshold(threshold), threshold
-    return (config, config.threshold) if config else (fallback, None)
+        return chosen.with_threshold(threshold), threshold
+    return chosen, chosen.threshold if config else None
 
 
-def _reuses_grades(old: Config, new: Config) -> bool:
+def _reuses_grades(old: Graded, new: Config) -> bool:
     """Whether only the cheap settings differ, so that no trace needs reading."""
-    if new.threshold is None and old.threshold is not None:
+    cheap: dict[str, Any] = {"threshold": True, "costs": True, "fields": {"__all__": {"costs"}}}
+    before = old.config
+    if isinstance(before, MatchConfig) and isinstance(new, MatchConfig):
+        if new.threshold is None and before.threshold is not None:
+            return False
+    # The version shows a plug-in whose source has changed since.
+    elif version_of(before) != old.version:
         return False
-    cheap = {"threshold", "costs"}
-    return old.model_dump(exclude=cheap) == new.model_dump(exclude=cheap)
+    return before.model_dump(exclude=cheap) == new.model_dump(exclude=cheap)
 
 
 def _what_if(graded: Graded, threshold: float | None) -> Graded:

@@ -7,14 +7,22 @@ import numpy as np
 from streamgrade.analysis.match_figures import case_patterns, match_figures, match_flips
 from streamgrade.analysis.trials import MODE, RUN
 from streamgrade.events.times import format_time
+from streamgrade.grading.config import MatchConfig
 from streamgrade.replay.reading import Graded
 
 Report = dict[str, Any]
 
 
 def build_report(graded: Graded, max_cases: int) -> Report:
-    trials, selection, costs = graded.trials, graded.selection, graded.config.costs
-    versions = trials.versions() | {"threshold": np.unique(trials["threshold"]).tolist()}
+    trials, selection, config = graded.trials, graded.selection, graded.config
+    versions = trials.versions()
+    if isinstance(config, MatchConfig):
+        versions["threshold"] = np.unique(trials["threshold"]).tolist()
+        figures = _match_part(graded, config, max_cases)
+    else:
+        from streamgrade.replay.fields import extract_part
+
+        figures = extract_part(graded, config, max_cases)
     times = trials["at"]
     report = {
         "task": graded.config.task,
@@ -34,6 +42,14 @@ def build_report(graded: Graded, max_cases: int) -> Report:
         "missing_partitions": graded.gaps.missing_partitions,
         "dead_letters": graded.dead_letters,
         "trials_with_unclear_version": int(np.count_nonzero(trials["version_unclear"])),
+        **figures,
+    }
+    return {"warnings": graded.gaps.warnings() + _warnings(report), **report}
+
+
+def _match_part(graded: Graded, config: MatchConfig, max_cases: int) -> Report:
+    trials, costs = graded.trials, config.costs
+    return {
         **match_figures(trials, costs),
         "categories": {name: match_figures(part, costs) for name, part in trials.by_category()},
         "case_patterns": [
@@ -44,14 +60,16 @@ def build_report(graded: Graded, max_cases: int) -> Report:
         "fields": {},
         "cost_per_1000": None,
     }
-    return {"warnings": graded.gaps.warnings() + _warnings(report), **report}
 
 
 def build_comparison(old: Graded, new: Graded, max_cases: int) -> Report:
-    return build_report(new, max_cases) | {
-        "flips": match_flips(old.trials, new.trials),
-        "live": build_report(old, 0),
-    }
+    if isinstance(new.config, MatchConfig):
+        flips = {"flips": match_flips(old.trials, new.trials)}
+    else:
+        from streamgrade.replay.fields import extract_flips
+
+        flips = extract_flips(old, new)
+    return build_report(new, max_cases) | flips | {"live": build_report(old, 0)}
 
 
 def _time(micros: int | None) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgrade.events.times import SECOND
-from streamgrade.grading.task import Rows
+from streamgrade.grading.task import Rows, Weighted
 from streamgrade.store.rows import Changes
 
 TABLES = """
@@ -82,15 +82,18 @@ class Tallies:
         self._db.execute("UPDATE rolled SET second = ?", (now,))
         return now
 
-    def apply(self, changes: Changes, codes_of: Callable[[Rows], Integers], now: int) -> None:
+    def apply(
+        self, changes: Changes, codes_of: Callable[[Rows], Integers | Weighted], now: int
+    ) -> None:
         """Count a batch's changes, with the windows rolled to the second `now`."""
         self._add_to_histograms(changes.created[changes.created["monitored"]])
         rows = np.concatenate(changes)
         signs = np.repeat([1, -1, 1], [len(part) for part in changes])[rows["monitored"]]
         rows = rows[rows["monitored"]]
-        codes = codes_of(rows)
+        counted = codes_of(rows)
+        codes, weights = counted if isinstance(counted, Weighted) else (counted, 1)
         counters = ((rows["group"].astype(np.int64) << _CODE_BITS)[:, None] | codes).ravel()
-        signs = np.repeat(signs, codes.shape[1])
+        signs = np.repeat(signs, codes.shape[1]) * np.ravel(weights)
         seconds = np.repeat(rows["at"] // SECOND, codes.shape[1])
 
         self._add_to_totals(ALL_TIME, _sum_by(signs, counters))

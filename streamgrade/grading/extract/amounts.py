@@ -56,6 +56,10 @@ def read_amount(text: str, locale: str | None, *, allow_percent: bool = False) -
         raise ValueError("a percentage")
     if before.endswith((".", ",")) and not _ends_an_abbreviation(before):
         digits = f"0{before[-1]}{digits}"
+    if ending := _NO_MINOR_UNITS.match(after):
+        after = after[ending.end() :]
+        if _TWO_READINGS.fullmatch(digits):
+            digits = re.sub("[.,]", "", digits)
     sign = "-" if _is_negative(before, after) else ""
     return Decimal(sign + _without_grouping(digits, locale))
 
@@ -83,8 +87,6 @@ def _is_negative(before: str, after: str) -> bool:
         return True
     if "-" not in before and "-" not in after:
         return False
-    if ending := _NO_MINOR_UNITS.match(after):
-        after = after[ending.end() :]
     dashes = len(_LOOSE_DASH.findall(before)) + len(_LOOSE_DASH.findall(after))
     # In "Total - 5.00" and "5.00 - net", the dash may be no more than punctuation.
     if dashes > 1 or re.search(r"\w - ", before) or re.search(r" - \w", after):

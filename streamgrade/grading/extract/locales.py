@@ -38,7 +38,8 @@ def calendar_names(locale: str) -> tuple[dict[str, int], set[str]]:
     """Return the names of the months with their numbers, and the names of the weekdays."""
     from babel.dates import get_day_names, get_month_names
 
-    months, weekdays = {}, set()
+    months: dict[str, int] = {}
+    weekdays: set[str] = set()
     for context in ("format", "stand-alone"):
         for width in ("wide", "abbreviated"):
             months |= {name: n for n, name in get_month_names(width, context, locale).items()}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, FilePath, SecretStr, ValidationError
 
 from streamgrade.errors import StreamgradeError
-from streamgrade.grading.config import Section
+from streamgrade.grading.sections import Section
 
 ENVIRONMENT_PREFIX = "STREAMGRADE_KAFKA_"
 

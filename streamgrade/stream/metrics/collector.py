@@ -1,6 +1,6 @@
 """The collector: what every task exports, around the task's own metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import accumulate
 
@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from streamgrade.clock import now_micros
 from streamgrade.events.times import SECOND
+from streamgrade.grading.config import Config, MatchConfig
 from streamgrade.grading.match.grader import INCIDENT_OUTCOMES
 from streamgrade.store.log_records import DeadLetterCount
 from streamgrade.store.tallies import BUCKETS
@@ -50,8 +51,7 @@ class ViewCollector(Collector):
                         last_label_at = max(last_label_at, progress.last_label_at)
 
         scrape = Scrape(list(readings.values()))
-        yield from _incidents(scrape)
-        yield from match_metrics(scrape, consumer.config)
+        yield from _task_metrics(scrape, consumer.config)
         yield from _histograms(scrape)
         oldest = min((r.oldest_pending or now for r in readings.values()), default=None)
         yield gauge(
@@ -75,8 +75,20 @@ class ViewCollector(Collector):
         )
 
 
-def _incidents(scrape: Scrape) -> Iterator[Metric]:
-    none_open = {(*group, outcome): 0 for group in scrape.counts for outcome in INCIDENT_OUTCOMES}
+def _task_metrics(scrape: Scrape, config: Config) -> Iterator[Metric]:
+    if isinstance(config, MatchConfig):
+        yield from _incidents(scrape, INCIDENT_OUTCOMES)
+        yield from match_metrics(scrape, config)
+    else:
+        from streamgrade.grading.extract.grader import incident_kinds
+        from streamgrade.stream.metrics.extract import extract_metrics
+
+        yield from _incidents(scrape, incident_kinds(config))
+        yield from extract_metrics(scrape, config)
+
+
+def _incidents(scrape: Scrape, outcomes: Iterable[str]) -> Iterator[Metric]:
+    none_open = {(*group, outcome): 0 for group in scrape.counts for outcome in outcomes}
     yield gauge(
         "open_incidents",
         "Incidents that are neither acknowledged nor regraded, however old their trials are.",

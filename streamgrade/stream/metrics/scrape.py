@@ -68,6 +68,14 @@ class Scrape:
         for reading in readings:
             self._add(reading)
 
+    def by_window(self) -> dict[Group, Counter[int]]:
+        """Return the tallies by (window, run, mode, category)."""
+        return {
+            (window, *group): by_code
+            for group, windows in self.counts.items()
+            for window, by_code in windows.items()
+        }
+
     def _bounded(self, group: Group) -> Group:
         run, mode, category = group
         return (

@@ -1,0 +1,25 @@
+"""One store serves one task."""
+
+from contextlib import ExitStack
+
+from streamgrade.errors import StreamgradeError
+from streamgrade.grading.config import Config
+from streamgrade.replay.reading import Workspace
+from streamgrade.store.directory import Store
+
+
+def refuse_other_task(store: Store, config: Config | None) -> None:
+    """Refuse another task's config, unless the store's own task has never graded a label.
+
+    A consumer that was started under the wrong task can read none of the labels.
+    """
+    if config is None or (task := store.live_version()[1].task) == config.task:
+        return
+    with ExitStack() as resources:
+        for view in Workspace(store, resources).live_views():
+            with view.snapshot():
+                if view.rows.between(0, 2**62)["labelled"].any():
+                    raise StreamgradeError(
+                        f"The store {store.root} serves the {task} task, and this config is for "
+                        f"{config.task}. Give that task its own --store."
+                    )

@@ -1,0 +1,184 @@
+import json
+from datetime import date
+
+import pytest
+from openpyxl import Workbook
+
+from support.documents import counts
+from support.records import match, trace
+
+CONFIG = """
+task: extract
+id_field: doc_id
+locale: en_IN
+fields: {vendor_name: text, day: date, tax: money}
+"""
+GOLD = "doc_id,vendor_name,day,tax\n007,Müller,2026-04-03,1250.50\n008,Acme,2026-04-13,\n"
+PREDICTED = "doc_id,vendor_name,day,tax\n007,MÜLLER,03/04/2026,1250.5\n008,Acme,,9\n"
+ROWS = [
+    {"doc_id": "007", "vendor_name": "Müller", "day": "2026-04-03", "tax": 1250.5},
+    {"Doc ID": "008", "Vendor Name": "Acme", "day": "2026-04-13"},
+]
+EXPECTED = {
+    "vendor_name": {"correct": 2},
+    "day": {"correct": 1, "missing": 1},
+    "tax": {"correct": 1, "hallucinated": 1},
+}
+
+
+def tables(cli, gold=GOLD, predicted=PREDICTED):
+    gold = cli.write(gold, "gold") if gold else "gold"
+    return "--gold", gold, "--pred", cli.write(predicted, "pred"), "--config", cli.config(CONFIG)
+
+
+def by_field(report):
+    return {name: counts(report, name) for name in report["fields"]}
+
+
+@pytest.mark.parametrize(
+    "gold",
+    [
+        GOLD,
+        "\ufeff" + GOLD.replace("\n", "\r\n"),
+        GOLD.replace("\n", "\r"),
+        GOLD.replace(",", ";").replace("1250.50", "1.250,50"),
+        "sep=;\n" + GOLD.replace(",", ";").replace("tax", "tax;Note, if any"),
+        GOLD.replace(",", "\t").encode("utf-16"),
+        GOLD.replace("doc_id,vendor_name", ' DOC ID , "Vendor Name"'),
+        "Invoices, April\n\n,,,\n" + GOLD.replace("\n", "\n,,,\n\n"),
+        GOLD.replace("1250.50", '"₹1,250.50"').replace("\n", ",,\n"),
+        ROWS,
+        json.dumps(ROWS, indent=2),
+    ],
+)
+def test_a_table_gives_the_same_result_however_it_was_saved(cli, gold):
+    report = cli.json("grade", *tables(cli, gold))
+    assert by_field(report) == EXPECTED
+    assert report["fields"]["tax"]["implicit_nulls"] == 1
+
+
+def test_a_workbook_is_read_as_its_user_sees_it(cli):
+    book = Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("April")
+    for row in (
+        ["Invoices"],
+        [],
+        [None, "Doc ID", "Vendor name", "Day", "Tax"],
+        [None, 7, "Müller", date(2026, 4, 3), 1250.5],
+        [None, "008", "Acme", date(2026, 4, 13)],
+    ):
+        sheet.append(row)
+    sheet["B4"].number_format = "000"
+    book.save("gold")
+    assert by_field(cli.json("grade", *tables(cli, None))) == EXPECTED
+    book.copy_worksheet(sheet)
+    book.save("gold")
+    assert "several sheets (April, April Copy)" in cli("grade", *tables(cli, None), status=2).err
+
+
+def test_a_table_can_come_from_a_pipe(cli):
+    result = cli("grade", *tables(cli)[2:], "--gold", "-", "--json", stdin=GOLD.encode())
+    assert by_field(json.loads(result.out)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("gold", "message"),
+    [
+        (GOLD + "007,x,,\n", 'gold:4: the doc_id "007" is repeated from line 2'),
+        (GOLD.replace("007", "7"), 'pred:2: the id "007" doesn\'t join "7" in gold'),
+        (GOLD.replace("00", "A"), 'No id joins: gold has "A7", "A8"'),
+        (GOLD.encode("cp1252"), "--encoding cp1252"),
+        (GOLD.replace("doc_id", "number"), 'no header with the column "doc_id"'),
+        (GOLD.replace("1250.50", "1250,50"), "gold:2: the row has 5 cells and the header 4"),
+        (GOLD.replace("Acme", '"Acme'), "gold:3: not valid CSV"),
+        (GOLD + ",Total,,1250.50\n", "gold:4: the row's doc_id is empty"),
+        (GOLD.replace("day", "TAX"), 'two columns stand for "tax"'),
+        (GOLD.partition("\n")[0], "gold has no rows"),
+        (b"PK\x03\x04 cut off", "not a readable xlsx workbook"),
+        (b"\xd0\xcf\x11\xe0", "old .xls workbook"),
+    ],
+)
+def test_a_broken_table_is_refused_with_its_cause_and_nothing_is_stored(cli, gold, message):
+    assert message in cli("ingest", *tables(cli, gold), status=2).err
+    cli("consume", "--once")
+    assert cli.json("report")["trials"] == 0
+
+
+def test_a_field_that_is_in_neither_file_is_refused(cli):
+    renamed = (text.replace("tax", "taxes") for text in (GOLD, PREDICTED))
+    refusal = cli("grade", *tables(cli, *renamed), status=2).err
+    assert '"tax" is in neither file; did you mean "taxes"?' in refusal
+
+
+def test_the_named_encoding_and_skip_invalid_get_past_those_refusals(cli):
+    files = ((GOLD + ",Total,,5\n").encode("cp1252"), PREDICTED.encode("cp1252"))
+    report = cli.json("grade", *tables(cli, *files), "--encoding", "cp1252", "--skip-invalid")
+    assert by_field(report) == EXPECTED
+
+
+def test_gold_without_a_prediction_is_missing_and_a_prediction_without_gold_is_pending(cli):
+    report = cli.json("grade", *tables(cli, GOLD + "009,X,,null\n", PREDICTED + "010,Y,,\n"))
+    assert counts(report, "vendor_name") == {"correct": 2, "missing": 1, "pending": 1}
+    tax = report["fields"]["tax"]
+    assert (tax["null_support"], tax["implicit_nulls"]) == (2, 1)
+
+
+def test_tables_taken_in_twice_count_once_and_corrected_gold_regrades(cli):
+    cli("ingest", *tables(cli))
+    assert "Stored 0; already had 4" in cli("ingest", *tables(cli)).out
+    cli("consume", "--once")
+    assert by_field(cli.json("report")) == EXPECTED
+
+    cli("ingest", "--gold", cli.write("doc_id,tax\n008,9.00\n"))
+    cli("ingest", *tables(cli))
+    cli("consume", "--once")
+    assert by_field(cli.json("report")) == EXPECTED | {"tax": {"correct": 2}}
+
+
+def test_changed_predictions_need_a_run_of_their_own(cli):
+    cli("ingest", *tables(cli))
+    changed = tables(cli, predicted=PREDICTED.replace(",9", ","))
+    assert "a new --run" in cli("ingest", *changed).err
+    cli("ingest", *changed, "--run", "second")
+    cli("consume", "--once")
+    assert counts(cli.json("report", "--run", "default"), "tax") == EXPECTED["tax"]
+    assert counts(cli.json("report", "--run", "second"), "tax") == {"correct": 1, "abstain_ok": 1}
+
+
+def test_predictions_without_an_extract_config_are_refused(cli):
+    assert "Pass --config" in cli("grade", *tables(cli)[:4], status=2).err
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "caseId,invoiceId,amountMinor,kind\n01,007,125050,\n02,,,escalate\n01,B,-50,\n",
+        "Reviewed\nPayment ID;Invoice ID;Amount;Currency;Kind\n"
+        "01;B;-0,50;EUR;Match\n01;007;1.250,50;eur;Match\n02;;;;Escalate\n",
+    ],
+)
+def test_reviewers_rows_become_one_label_for_each_case(cli, labels):
+    split = match("007", amount=125050)
+    split["allocations"].append({"invoiceId": "B", "amountMinor": -50})
+    traces = cli.write([trace("01", final=split), trace("02")])
+    expected = {"correct-match": 1, "wrong-match-auto": 1}
+    assert cli.outcomes("grade", traces, "--gold", cli.write(labels)) == expected
+    assert cli.outcomes("grade", traces, cli.write(labels, "labels.csv")) == expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("c,A,1.250,EUR,", "may mark decimals or thousands"),
+        ("c,A,12.5,JPY,", "a whole number of minor units"),
+        ("c,A,5,,", "amount and a currency"),
+        ("c,,,,", 'or the kind "escalate"'),
+        ("c,A,5,EUR,\nc,,,,escalate", 'or the kind "escalate"'),
+        ("c,A,5,EUR,\nc,A,5,EUR,", 'the invoice "A" is repeated'),
+        ("c,A,5,EUR,\n,B,5,EUR,", "caseId is empty"),
+    ],
+)
+def test_an_unclear_review_is_refused(cli, rows, message):
+    labels = cli.write(f"caseId,invoiceId,amount,currency,kind\n{rows}\n")
+    assert message in cli("ingest", "--gold", labels, "--skip-invalid", status=2).err
