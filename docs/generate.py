@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from prometheus_client import Metric
 from typer.main import get_command
 
 from streamgrade.cli import app
 from streamgrade.clock import now_micros
+from streamgrade.grading.config import parse_config
 from streamgrade.intake.records import Defaults, convert
 from streamgrade.store.directory import Store
 from streamgrade.stream.consumer import Consumer
@@ -36,6 +38,15 @@ _WRONG_MATCH = [
         },
     },
 ]
+_GRADED_FIELD = [
+    record
+    for case, gold in enumerate(["x", None])
+    for record in (
+        {"caseId": case, "expected": {"kind": "fields", "fields": {"a": gold}}},
+        {"caseId": case, "calls": [], "final": {"a": "x"}},
+    )
+]
+_TASKS = [({}, _WRONG_MATCH), ({"task": "extract", "fields": {"a": "text"}}, _GRADED_FIELD)]
 
 
 def commands() -> Iterator[str]:
@@ -52,17 +63,24 @@ def commands() -> Iterator[str]:
 
 def metrics() -> Iterator[str]:
     yield "\n| Metric, after `streamgrade_` | Labels | Meaning |\n|---|---|---|"
+    families: dict[str, Metric] = {}
+    for settings, records in _TASKS:
+        for family in _collected(settings, records):
+            families.setdefault(family.name.removeprefix("streamgrade_"), family)
+    for name, family in families.items():
+        labels = ", ".join(label for label in family.samples[0].labels if label != "le")
+        kind = "A histogram. " if family.type == "histogram" else ""
+        yield f"| `{name}` | {labels} | {kind}{family.documentation} |"
+
+
+def _collected(settings: object, records: Sequence[object]) -> list[Metric]:
     with TemporaryDirectory() as folder:
         store = Store.open_for_writing(Path(folder))
         with closing(store.open_log()) as log:
-            log.append([convert(json.dumps(r), Defaults(now_micros())).entry for r in _WRONG_MATCH])
-        with closing(Consumer(store, None, EmbeddedFeed())) as consumer:
+            log.append([convert(json.dumps(r), Defaults(now_micros())).entry for r in records])
+        with closing(Consumer(store, parse_config(settings), EmbeddedFeed())) as consumer:
             consumer.step()
-            for family in ViewCollector(consumer).collect():
-                labels = ", ".join(label for label in family.samples[0].labels if label != "le")
-                kind = "A histogram. " if family.type == "histogram" else ""
-                name = family.name.removeprefix("streamgrade_")
-                yield f"| `{name}` | {labels} | {kind}{family.documentation} |"
+            return list(ViewCollector(consumer).collect())
 
 
 def pages() -> dict[Path, str]:
