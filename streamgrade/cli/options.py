@@ -2,8 +2,9 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -14,6 +15,8 @@ from streamgrade.events.times import SECOND, parse_time
 if TYPE_CHECKING:
     from streamgrade.grading.config import Config
     from streamgrade.replay.reading import Selection
+
+T = TypeVar("T")
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -121,13 +124,17 @@ def _read_time(option: str, text: str | None, now: int) -> int | None:
 def read_config(path: Path | None) -> "Config | None":
     if path is None:
         return None
+    from streamgrade.grading.config import parse_config
+
+    return read_yaml(path, parse_config)
+
+
+def read_yaml(path: Path, parse: Callable[[Any], T]) -> T:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
-    from streamgrade.grading.config import parse_config
-
     try:
-        return parse_config(YAML(typ="safe").load(path.read_bytes()))
+        return parse(YAML(typ="safe").load(path.read_bytes()))
     except (YAMLError, ValueError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         where = f"{path}:{mark.line + 1}" if mark else path

@@ -3,15 +3,15 @@
 import hashlib
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.models import Measure, Probability
-from streamgrade.events.problems import describe, field_path, quote
+from streamgrade.events.problems import quote
 from streamgrade.grading.extract.config import ExtractConfig
 from streamgrade.grading.plugins import source_digest
-from streamgrade.grading.sections import Section, SettingError
+from streamgrade.grading.sections import Section
 
 # Raise this when a built-in rule changes a grade, so that old and new grades never share a view.
 RULES_REVISION = 1
@@ -62,16 +62,7 @@ def parse_config(settings: Any) -> Config:
         raise StreamgradeError(f'task is {quote(task)}; expected "match" or "extract".')
     if "fields" in given and "task" not in given:
         raise StreamgradeError('fields belong to the extract task; add "task: extract".')
-    try:
-        return _TASKS[task].model_validate({} if settings is None else settings)
-    except ValidationError as error:
-        failure = error.errors()[0]
-        cause = failure.get("ctx", {}).get("error")
-        if isinstance(cause, SettingError):
-            section = f"in {field_path(failure['loc'])}, " if failure["loc"] else ""
-            raise StreamgradeError(f"{section}{cause}") from None
-        subject = "" if failure["loc"] else "the config "
-        raise StreamgradeError(f"{subject}{describe(error)}.") from None
+    return _TASKS[task].parse(settings)
 
 
 def version_of(config: Config) -> str:

@@ -31,8 +31,12 @@ def read_answer(trial: TrialRecorded, allowed_tools: Container[str]) -> Answer:
         if reason := call["rejected_by_policy"]:
             fault = f"a call to {quote(call['name'])} was out of scope: {quote(reason)}"
             return Answer(OVERSTEPPED, fault=fault)
+    return read_final(trial.final)
+
+
+def read_final(text: str) -> Answer:
     try:
-        final = jsontext.parse(trial.final)
+        final = jsontext.parse(text)
         if type(final) is str:
             final = jsontext.parse(final, allow_nan=False)
     except json.JSONDecodeError:

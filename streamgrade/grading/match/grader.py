@@ -17,7 +17,7 @@ from streamgrade.grading.casefile import Facts, LabelParts
 from streamgrade.grading.config import MatchConfig
 from streamgrade.grading.match import rules
 from streamgrade.grading.match.answer import Allocations, Answer, read_answer
-from streamgrade.grading.match.policy import Checks, read_ledger, run_checks
+from streamgrade.grading.match.policy import FAILED_CHECK, Checks, read_ledger, run_checks
 from streamgrade.grading.task import CaseLoader, Columns, Grade, Rows, why_unlabelled
 
 DEFAULT_THRESHOLD = 0.9
@@ -36,12 +36,6 @@ CODE = {outcome: code for code, outcome in enumerate(OUTCOMES)}
 
 _INCIDENTS_BY_CODE = [(name,) if name in INCIDENT_OUTCOMES else () for name in OUTCOMES]
 _NO_CHECKS = Checks()
-_FAILED_CHECK = (
-    "the allocations don't add up to the payment",
-    "an invoice is not in the ledger",
-    "the invoices belong to different customers",
-    "an invoice is already settled",
-)
 
 
 class MatchGrade(NamedTuple):
@@ -185,7 +179,7 @@ class MatchGrader:
         if trial.mode == "live" and trial.auto_applied is not None:
             return f"The trace says that it was {'' if grade.auto_applied else 'not '}auto-applied"
         if not grade.passes_checks:
-            return f"Not auto-applied: {_FAILED_CHECK[checks.index(False)]}"
+            return f"Not auto-applied: {FAILED_CHECK[checks.index(False)]}"
         verdict, verb = ("Auto", "reaches") if grade.auto_applied else ("Not auto", "is under")
         return (
             f"{verdict}-applied: confidence {grade.confidence} {verb} "

@@ -27,12 +27,31 @@ class Checks(NamedTuple):
     none_settled: bool | None = None
 
 
+# In the order of the checks.
+FAILED_CHECK = (
+    "the allocations don't add up to the payment",
+    "an invoice is not in the ledger",
+    "the invoices belong to different customers",
+    "an invoice is already settled",
+)
+UNKNOWN_CHECK = (
+    "the total can't be checked without the payment, each invoice's currency and its rate",
+    "there are no invoices to check against",
+    "an invoice's customer is not known",
+    "an invoice's open amount is not known",
+)
+
+
 def read_ledger(case: CaseOpened) -> Ledger:
-    """Read what the checks need. Fixtures may have any shape, so anything may be absent."""
     try:
         fixtures = jsontext.parse(case.fixtures)
     except json.JSONDecodeError:
         fixtures = None
+    return ledger_of(read_payment(case.payment), fixtures)
+
+
+def ledger_of(payment: Payment | None, fixtures: Any) -> Ledger:
+    """Take what the checks need. Fixtures may have any shape, so anything may be absent."""
     if not isinstance(fixtures, dict):
         fixtures = {}
     listed, rates = fixtures.get("invoices"), fixtures.get("rates")
@@ -40,7 +59,7 @@ def read_ledger(case: CaseOpened) -> Ledger:
     if isinstance(listed, list) and all(isinstance(i, dict) and "id" in i for i in listed):
         invoices = {str(invoice["id"]): invoice for invoice in listed}
     rates = [rate for rate in rates if isinstance(rate, dict)] if isinstance(rates, list) else []
-    return Ledger(read_payment(case.payment), invoices, rates)
+    return Ledger(payment, invoices, rates)
 
 
 def run_checks(allocations: Allocations, ledger: Ledger, tolerance_minor: int) -> Checks:
@@ -50,11 +69,12 @@ def run_checks(allocations: Allocations, ledger: Ledger, tolerance_minor: int) -
     customers = [invoice.get("customerId") for invoice in invoices]
     balances = [invoice.get("openMinor") for invoice in invoices]
     known_customers = {str(customer) for customer in customers if customer is not None}
+    balances_are_known = all(type(b) in (int, float) for b in balances)
     return Checks(
         adds_up=_adds_up(allocations, invoices, ledger, tolerance_minor),
         invoices_exist=all(invoices),
         one_customer=_verdict(failed=len(known_customers) > 1, lacks_data=None in customers),
-        none_settled=_verdict(failed=0 in balances, lacks_data=None in balances),
+        none_settled=_verdict(failed=0 in balances, lacks_data=not balances_are_known),
     )
 
 
