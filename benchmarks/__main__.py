@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.harness import Settings, show
 
-SUITES = ["commands", "through_kafka"]
+SUITES = ["commands", "through_kafka", "extraction"]
 
 
 def main() -> None:

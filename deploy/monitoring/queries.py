@@ -5,6 +5,17 @@ It reads only what consumers export, so Grafana needs no recording rule in Prome
 
 GROUP = "job, run, mode, category"
 
+# An extractor's incidents name their field, as in wrong:total.
+CRITICAL_FIELD = "(wrong|hallucinated):.+"
+FORBIDDEN_LABEL = "forbidden:.+"
+
+# Each rate is the first outcome's share of them all.
+_FIELD_RATES = {
+    "precision": ("correct", "wrong", "hallucinated"),
+    "recall": ("correct", "wrong", "missing"),
+    "hallucination": ("hallucinated", "abstain_ok"),
+}
+
 # A partition counts once, though two consumers may both report it for a moment.
 SERVED_PARTITIONS = "count by (job) (max by (job, partition) (streamgrade_partition_served) == 1)"
 
@@ -42,3 +53,17 @@ def precision(*matchers: str, by: str = GROUP) -> str:
     """Divide the sums: an average of the consumers' own ratios would weigh them wrongly."""
     correct = total("auto_applied_trials", 'outcome="correct-match"', *matchers, by=by)
     return f"{correct}\n/ ({auto_applied_labelled(*matchers, by=by)} > 0)"
+
+
+def field_support(rate: str, *matchers: str, by: str) -> str:
+    return total("field_outcomes", f'outcome=~"{"|".join(_FIELD_RATES[rate])}"', *matchers, by=by)
+
+
+def field_rate(rate: str, *matchers: str, by: str) -> str:
+    part = total("field_outcomes", f'outcome="{_FIELD_RATES[rate][0]}"', *matchers, by=by)
+    return f"{part}\n/ ({field_support(rate, *matchers, by=by)} > 0)"
+
+
+def field_cost_per_1000(*matchers: str, by: str) -> str:
+    documents = total("field_documents", *matchers, by=by)
+    return f"1000 * {total('field_cost', *matchers, by=by)}\n/ ({documents} > 0)"

@@ -14,6 +14,11 @@ INCIDENT_HOLD_MINUTES = 15
 PRECISION_FLOOR = 0.99
 PRECISION_MIN_LABELS = 100
 
+# For each of an extractor's fields, once its rate rests on this many labelled values.
+FIELD_PRECISION_FLOOR = 0.95
+FIELD_HALLUCINATION_CEILING = 0.05
+FIELD_MIN_LABELS = 100
+
 # A jump is a share of the last hour's trials that is this far above the rest of the week's.
 INVALID_OUTPUT_JUMP = 0.05
 ABSTENTION_JUMP = 0.2

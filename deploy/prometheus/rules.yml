@@ -105,6 +105,84 @@ groups:
           summary: Abstention is up by {{ .Value | humanizePercentage }} of trials in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }})
           description: More payments than usual go to people. Check that the agent's tools answer, and look for a change of prompt or model in `streamgrade report --since 1h`.
           runbook: docs/alerts.md#abstentionjump
+  - name: streamgrade-extract
+    rules:
+      - alert: CriticalFieldWrong
+        expr: |-
+          (
+          last_over_time((
+            sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"}) > 0
+            or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"})
+              and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
+          )[15m:5s])
+          * on (job, run, mode, category) group_right ()
+          count_values by (job, run, mode, category) (
+            "newest",
+            max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome=~"(wrong|hallucinated):.+"})[60m:5s])
+          )
+          or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"})
+          ) > 0
+        labels:
+          app: streamgrade
+          severity: critical
+        annotations:
+          summary: 'Wrong value in a critical field in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Value }} open'
+          description: The extractor gave a wrong or invented value. List them with `streamgrade incidents`, and read each with `streamgrade show ID`. In a live run, correct what was booked. Then close each with `streamgrade ack --case ID`.
+          runbook: docs/alerts.md#criticalfieldwrong
+      - alert: ForbiddenLabel
+        expr: |-
+          (
+          last_over_time((
+            sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"}) > 0
+            or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"})
+              and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
+          )[15m:5s])
+          * on (job, run, mode, category) group_right ()
+          count_values by (job, run, mode, category) (
+            "newest",
+            max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome=~"forbidden:.+"})[60m:5s])
+          )
+          or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"})
+          ) > 0
+        labels:
+          app: streamgrade
+          severity: critical
+        annotations:
+          summary: 'Forbidden label in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Value }} open'
+          description: The extractor mixed up two labels that it must never confuse. List them with `streamgrade incidents`, and read each with `streamgrade show ID`. In a live run, correct what was booked. Then close each with `streamgrade ack --case ID`.
+          runbook: docs/alerts.md#forbiddenlabel
+      - alert: FieldPrecisionUnderFloor
+        expr: |-
+          (
+          sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome="correct", window="7d"})
+          / (sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome=~"correct|wrong|hallucinated", window="7d"}) > 0)
+          and sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome=~"correct|wrong|hallucinated", window="7d"}) >= 100
+          ) < 0.95
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          app: streamgrade
+          severity: warning
+        annotations:
+          summary: Precision of {{ .Labels.field }} over 7 days is {{ .Value | humanizePercentage }} in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }})
+          description: The floor is 95%. `streamgrade report --since 7d --json` lists each field's mistakes.
+          runbook: docs/alerts.md#fieldprecisionunderfloor
+      - alert: FieldHallucinating
+        expr: |-
+          (
+          sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome="hallucinated", window="7d"})
+          / (sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome=~"hallucinated|abstain_ok", window="7d"}) > 0)
+          and sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome=~"hallucinated|abstain_ok", window="7d"}) >= 100
+          ) > 0.05
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          app: streamgrade
+          severity: warning
+        annotations:
+          summary: '{{ .Labels.field }} is invented for {{ .Value | humanizePercentage }} of null gold over 7 days in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }})'
+          description: The ceiling is 5%. `streamgrade report --since 7d --json` lists each field's mistakes.
+          runbook: docs/alerts.md#fieldhallucinating
   - name: streamgrade-pipeline
     rules:
       - alert: MetricsMissing

@@ -1,27 +1,18 @@
 """The services' very commands as local processes, with the demo's synthetic traffic."""
 
-import json
-import math
 import re
 import shlex
 import subprocess
-import time
 from contextlib import ExitStack
 
 import pytest
+from services import grafana_queries
 from services.compose import LocalStack, compose_services
 from services.deployed import DASHBOARDS, GRAFANA_RULES, INSTALL_PROMETHEUS, PROMETHEUS_RULES
 
 from support.processes import fetch, wait_until
 from support.records import ROOT
 from support.services import require
-
-PANELS = {
-    f"{uid}: {panel['title']}": panel
-    for uid, board in DASHBOARDS.items()
-    for panel in board["panels"]
-    if "targets" in panel
-}
 
 
 @pytest.fixture(scope="module")
@@ -79,44 +70,24 @@ def test_prometheus_evaluates_every_rule_and_finds_the_pipeline_healthy(stack):
     assert health == dict.fromkeys(PROMETHEUS_RULES, "ok")
 
 
-def assert_numbers(values):
-    assert values
-    assert all(math.isfinite(value) for value in values)
-
-
-@pytest.mark.parametrize("name", GRAFANA_RULES)
+@pytest.mark.parametrize(
+    "name", [name for name in GRAFANA_RULES if name not in grafana_queries.EXTRACT_RULES]
+)
 def test_grafana_rule_query_returns_data_with_the_labels_that_its_text_names(stack, name):
-    rule = GRAFANA_RULES[name]
-    result = stack.prometheus.query(rule["data"][0]["model"]["expr"])
-    assert_numbers([float(series["value"][1]) for series in result])
-    named = set(re.findall(r"\.Labels\.(\w+)", json.dumps(rule["annotations"])))
-    assert all(named <= series["metric"].keys() for series in result)
+    grafana_queries.assert_rule_returns_data(stack.prometheus, name)
 
 
-@pytest.mark.parametrize("title", PANELS)
+@pytest.mark.parametrize(
+    "title", sorted(grafana_queries.PANELS.keys() - grafana_queries.EXTRACT_PANELS)
+)
 def test_panel_query_returns_data_with_the_labels_that_its_legend_names(stack, title):
-    for target in PANELS[title]["targets"]:
-        # What Grafana puts in for "All".
-        query, now = re.sub(r"\$\w+", ".*", target["expr"]), time.time()
-        if target["range"]:
-            found = stack.prometheus.get("query_range", query=query, start=now - 5, end=now, step=1)
-            result = found["result"]
-            values = [value for series in result for _, value in series["values"]]
-        else:
-            result = stack.prometheus.query(query)
-            values = [series["value"][1] for series in result]
-        assert_numbers([float(value) for value in values])
-        named = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
-        assert all(named <= series["metric"].keys() for series in result)
-        assert PANELS[title]["type"] != "stat" or len(result) == 1
+    grafana_queries.assert_panel_returns_data(stack.prometheus, title)
 
 
 def test_dashboard_filters_have_values(stack):
-    variables = [v for board in DASHBOARDS.values() for v in board["templating"]["list"]]
-    assert variables
-    for variable in variables:
-        metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
-        assert stack.prometheus.get(f"label/{label}/values", **{"match[]": metric})
+    grafana_queries.assert_filters_have_values(
+        stack.prometheus, DASHBOARDS.keys() - {grafana_queries.EXTRACT}
+    )
 
 
 def test_drill_in_the_manual_notifies_and_resolves(stack):

@@ -1,5 +1,9 @@
 """Every alert, by rule group. A new task adds a module and a line here."""
 
-from deploy.monitoring.alerts import match, pipeline
+from deploy.monitoring.alerts import extract, match, pipeline
 
-GROUPS = {"streamgrade-match": match.ALERTS, "streamgrade-pipeline": pipeline.ALERTS}
+GROUPS = {
+    "streamgrade-match": match.ALERTS,
+    "streamgrade-extract": extract.ALERTS,
+    "streamgrade-pipeline": pipeline.ALERTS,
+}

@@ -6,7 +6,7 @@ from deploy.monitoring.queries import COMPLETE, GROUP, total
 WHERE = "category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }})"
 
 
-def open_incidents(outcome: str) -> str:
+def open_incidents(outcome: str, operator: str = "=") -> str:
     """Count the open incidents of an outcome, in a way that is fit to page on.
 
     A zero is believed only while every partition is served; until then the last count stands. The
@@ -18,7 +18,7 @@ def open_incidents(outcome: str) -> str:
     Both are read at the same 5-second steps, and never in between: an evaluation that saw more than
     the steps do could be contradicted by the next. The last line gives calm groups a value.
     """
-    matcher = f'outcome="{outcome}"'
+    matcher = f'outcome{operator}"{outcome}"'
     count = total("open_incidents", matcher)
     newest = f"max by ({GROUP}) (streamgrade_newest_incident_timestamp_seconds{{{matcher}}})"
     return f"""last_over_time((

@@ -1,5 +1,5 @@
 """Every dashboard. A new task adds a module and a line here."""
 
-from deploy.monitoring.dashboards import match, pipeline
+from deploy.monitoring.dashboards import extract, match, pipeline
 
-DASHBOARDS = [match.DASHBOARD, pipeline.DASHBOARD]
+DASHBOARDS = [match.DASHBOARD, extract.DASHBOARD, pipeline.DASHBOARD]

@@ -359,6 +359,287 @@ groups:
           group_interval: 1m
           repeat_interval: 4h
   - orgId: 1
+    name: streamgrade-extract
+    folder: streamgrade
+    interval: 10s
+    rules:
+      - uid: streamgrade-CriticalFieldWrong
+        title: CriticalFieldWrong
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: streamgrade-prometheus
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: A
+              datasource:
+                type: prometheus
+                uid: streamgrade-prometheus
+              expr: |-
+                last_over_time((
+                  sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"}) > 0
+                  or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"})
+                    and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
+                )[15m:5s])
+                * on (job, run, mode, category) group_right ()
+                count_values by (job, run, mode, category) (
+                  "newest",
+                  max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome=~"(wrong|hallucinated):.+"})[60m:5s])
+                )
+                or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"})
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: __expr__
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: B
+              datasource:
+                type: __expr__
+                uid: __expr__
+              type: threshold
+              expression: A
+              conditions:
+                - evaluator:
+                    type: gt
+                    params:
+                      - 0
+        for: 0m
+        keepFiringFor: 0m
+        missing_series_evals_to_resolve: 1
+        noDataState: OK
+        execErrState: KeepLast
+        dashboardUid: streamgrade-extract
+        panelId: 718604
+        labels:
+          app: streamgrade
+          severity: critical
+        annotations:
+          summary: 'Wrong value in a critical field in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Values.A.Value }} open'
+          description: The extractor gave a wrong or invented value. List them with `streamgrade incidents`, and read each with `streamgrade show ID`. In a live run, correct what was booked. Then close each with `streamgrade ack --case ID`.
+          runbook: docs/alerts.md#criticalfieldwrong
+          __dashboardUid__: streamgrade-extract
+          __panelId__: '718604'
+        notification_settings:
+          receiver: streamgrade
+          group_by:
+            - grafana_folder
+            - alertname
+            - job
+            - run
+            - mode
+            - category
+          group_wait: 10s
+          group_interval: 1m
+          repeat_interval: 4h
+      - uid: streamgrade-ForbiddenLabel
+        title: ForbiddenLabel
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: streamgrade-prometheus
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: A
+              datasource:
+                type: prometheus
+                uid: streamgrade-prometheus
+              expr: |-
+                last_over_time((
+                  sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"}) > 0
+                  or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"})
+                    and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
+                )[15m:5s])
+                * on (job, run, mode, category) group_right ()
+                count_values by (job, run, mode, category) (
+                  "newest",
+                  max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome=~"forbidden:.+"})[60m:5s])
+                )
+                or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"})
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: __expr__
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: B
+              datasource:
+                type: __expr__
+                uid: __expr__
+              type: threshold
+              expression: A
+              conditions:
+                - evaluator:
+                    type: gt
+                    params:
+                      - 0
+        for: 0m
+        keepFiringFor: 0m
+        missing_series_evals_to_resolve: 1
+        noDataState: OK
+        execErrState: KeepLast
+        dashboardUid: streamgrade-extract
+        panelId: 718604
+        labels:
+          app: streamgrade
+          severity: critical
+        annotations:
+          summary: 'Forbidden label in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Values.A.Value }} open'
+          description: The extractor mixed up two labels that it must never confuse. List them with `streamgrade incidents`, and read each with `streamgrade show ID`. In a live run, correct what was booked. Then close each with `streamgrade ack --case ID`.
+          runbook: docs/alerts.md#forbiddenlabel
+          __dashboardUid__: streamgrade-extract
+          __panelId__: '718604'
+        notification_settings:
+          receiver: streamgrade
+          group_by:
+            - grafana_folder
+            - alertname
+            - job
+            - run
+            - mode
+            - category
+          group_wait: 10s
+          group_interval: 1m
+          repeat_interval: 4h
+      - uid: streamgrade-FieldPrecisionUnderFloor
+        title: FieldPrecisionUnderFloor
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: streamgrade-prometheus
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: A
+              datasource:
+                type: prometheus
+                uid: streamgrade-prometheus
+              expr: |-
+                sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome="correct", window="7d"})
+                / (sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome=~"correct|wrong|hallucinated", window="7d"}) > 0)
+                and sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome=~"correct|wrong|hallucinated", window="7d"}) >= 100
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: __expr__
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: B
+              datasource:
+                type: __expr__
+                uid: __expr__
+              type: threshold
+              expression: A
+              conditions:
+                - evaluator:
+                    type: lt
+                    params:
+                      - 0.95
+        for: 5m
+        keepFiringFor: 5m
+        missing_series_evals_to_resolve: 30
+        noDataState: OK
+        execErrState: KeepLast
+        dashboardUid: streamgrade-extract
+        panelId: 552992
+        labels:
+          app: streamgrade
+          severity: warning
+        annotations:
+          summary: Precision of {{ .Labels.field }} over 7 days is {{ .Values.A.Value | humanizePercentage }} in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }})
+          description: The floor is 95%. `streamgrade report --since 7d --json` lists each field's mistakes.
+          runbook: docs/alerts.md#fieldprecisionunderfloor
+          __dashboardUid__: streamgrade-extract
+          __panelId__: '552992'
+        notification_settings:
+          receiver: streamgrade
+          group_by:
+            - grafana_folder
+            - alertname
+            - job
+            - run
+            - mode
+            - category
+          group_wait: 10s
+          group_interval: 1m
+          repeat_interval: 4h
+      - uid: streamgrade-FieldHallucinating
+        title: FieldHallucinating
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: streamgrade-prometheus
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: A
+              datasource:
+                type: prometheus
+                uid: streamgrade-prometheus
+              expr: |-
+                sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome="hallucinated", window="7d"})
+                / (sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome=~"hallucinated|abstain_ok", window="7d"}) > 0)
+                and sum by (job, run, mode, category, field) (streamgrade_field_outcomes{outcome=~"hallucinated|abstain_ok", window="7d"}) >= 100
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: __expr__
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: B
+              datasource:
+                type: __expr__
+                uid: __expr__
+              type: threshold
+              expression: A
+              conditions:
+                - evaluator:
+                    type: gt
+                    params:
+                      - 0.05
+        for: 5m
+        keepFiringFor: 5m
+        missing_series_evals_to_resolve: 30
+        noDataState: OK
+        execErrState: KeepLast
+        dashboardUid: streamgrade-extract
+        panelId: 682651
+        labels:
+          app: streamgrade
+          severity: warning
+        annotations:
+          summary: '{{ .Labels.field }} is invented for {{ .Values.A.Value | humanizePercentage }} of null gold over 7 days in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }})'
+          description: The ceiling is 5%. `streamgrade report --since 7d --json` lists each field's mistakes.
+          runbook: docs/alerts.md#fieldhallucinating
+          __dashboardUid__: streamgrade-extract
+          __panelId__: '682651'
+        notification_settings:
+          receiver: streamgrade
+          group_by:
+            - grafana_folder
+            - alertname
+            - job
+            - run
+            - mode
+            - category
+          group_wait: 10s
+          group_interval: 1m
+          repeat_interval: 4h
+  - orgId: 1
     name: streamgrade-pipeline
     folder: streamgrade
     interval: 10s
