@@ -117,6 +117,11 @@ def test_blank_is_no_value(kind):
     assert [read(kind, value) for value in (None, "", " \t", float("nan"))] == [None] * 4
 
 
+@pytest.mark.parametrize("kind", ["text", "money", "label"])
+def test_a_spreadsheets_error_is_no_reading(kind):
+    assert [read(kind, value) for value in ("#DIV/0!", "#N/A", "#####")] == ["unparseable"] * 3
+
+
 def test_the_threads_decimal_context_changes_no_rounding():
     with localcontext(prec=3, rounding=ROUND_DOWN):
         assert str(read("money", "12345.675")) == "12345.68"

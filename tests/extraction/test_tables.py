@@ -93,6 +93,8 @@ def test_a_table_can_come_from_a_pipe(cli):
         (GOLD.replace("1250.50", "1250,50"), "gold:2: the row has 5 cells and the header 4"),
         (GOLD.replace("Acme", '"Acme'), "gold:3: not valid CSV"),
         (GOLD + ",Total,,1250.50\n", "gold:4: the row's doc_id is empty"),
+        (GOLD + "Total,,,1250.50\n", "gold:4: the row is a total"),
+        (GOLD.replace(",", ";").replace(".", ",") + "9;;;1.200\n", 'gold:4: tax is "1.200"'),
         (GOLD.replace("day", "TAX"), 'two columns stand for "tax"'),
         (GOLD.partition("\n")[0], "gold has no rows"),
         (b"PK\x03\x04 cut off", "not a readable xlsx workbook"),
@@ -167,11 +169,20 @@ def test_reviewers_rows_become_one_label_for_each_case(cli, labels):
     assert cli.outcomes("grade", traces, cli.write(labels, "labels.csv")) == expected
 
 
+def test_a_reviews_date_is_read_if_it_has_one_reading(cli):
+    header = "caseId,kind,at\n"
+    cli("ingest", "--gold", cli.write(f"{header}c,escalate,23.04.2025\n"))
+    assert cli.json("show", "c")["events"][0]["at"] == "2025-04-23T00:00:00Z"
+    unclear = cli.write(f"{header}c,escalate,03/04/2025\n")
+    assert "expected ISO 8601" in cli("ingest", "--gold", unclear, status=2).err
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
         ("c,A,1.250,EUR,", "may mark decimals or thousands"),
         ("c,A,12.5,JPY,", "a whole number of minor units"),
+        ("c,A,#DIV/0!,EUR,", 'amount is "#DIV/0!"'),
         ("c,A,5,,", "amount and a currency"),
         ("c,,,,", 'or the kind "escalate"'),
         ("c,A,5,EUR,\nc,,,,escalate", 'or the kind "escalate"'),

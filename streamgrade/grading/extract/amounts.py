@@ -9,8 +9,9 @@ from streamgrade.grading.extract.locales import decimal_mark
 MAX_CHARS = 200
 
 _PLAIN = re.compile(r"-?\d+(?:\.\d\d?)?|-?\d(?:\.\d+)?[eE][-+]\d\d?")
+_WITH_CENTS = re.compile(r"[$€£₹]?((?!0)\d{1,3}(?:,\d{3})*\.\d\d)")
 _ONE_NUMBER = re.compile(r"(\D*)(\d(?:[\d.,' ]*\d)?)(\D*)")
-_TWO_READINGS = re.compile(r"(?!0)\d{1,3}([.,])\d{3}")
+TWO_READINGS = re.compile(r"(?!0)\d{1,3}([.,])\d{3}")
 # Groups of three, or India's groups of two before a last three.
 _DIGITS = re.compile(
     r"(?P<whole>\d+|(?!0)\d{1,3}(?P<group>[.,' ])(?:(?:\d{3}(?P=group))*|(?:\d\d(?P=group))+)\d{3})"
@@ -40,6 +41,8 @@ def read_amount(text: str, locale: str | None, *, allow_percent: bool = False) -
         raise ValueError(f"over {MAX_CHARS} characters")
     if _PLAIN.fullmatch(text):
         return Decimal(text)
+    if common := _WITH_CENTS.fullmatch(text):
+        return Decimal(common[1].replace(",", ""))
     if not text.isascii():
         text = text.translate(_SAME_MEANING)
         if _ARABIC_DECIMAL_MARK in text:
@@ -50,6 +53,8 @@ def read_amount(text: str, locale: str | None, *, allow_percent: bool = False) -
     if not found:
         raise ValueError("not exactly one number")
     before, digits, after = found.groups()
+    if before.startswith("#") and after.endswith("!"):
+        raise ValueError("a spreadsheet's error")
     if after and _SCALE.match(after):
         raise ValueError(f"{after.strip()} may change the amount")
     if not allow_percent and ("%" in before or "%" in after):
@@ -58,7 +63,7 @@ def read_amount(text: str, locale: str | None, *, allow_percent: bool = False) -
         digits = f"0{before[-1]}{digits}"
     if ending := _NO_MINOR_UNITS.match(after):
         after = after[ending.end() :]
-        if _TWO_READINGS.fullmatch(digits):
+        if TWO_READINGS.fullmatch(digits):
             digits = re.sub("[.,]", "", digits)
     sign = "-" if _is_negative(before, after) else ""
     return Decimal(sign + _without_grouping(digits, locale))
@@ -70,7 +75,7 @@ def _ends_an_abbreviation(before: str) -> bool:
 
 
 def _without_grouping(digits: str, locale: str | None) -> str:
-    if unclear := _TWO_READINGS.fullmatch(digits):
+    if unclear := TWO_READINGS.fullmatch(digits):
         if locale is None:
             raise ValueError(f'"{unclear[1]}" may mark decimals or thousands')
         return digits.replace(unclear[1], "." if unclear[1] == decimal_mark(locale) else "")

@@ -84,12 +84,15 @@ class Comparer:
             locale = self._vendor_locales.get(vendor, locale)
         is_object = isinstance(output, dict | Mapping)
         cells = {}
+        value: Hashable
         for field in self._singles:
             name, path, normaliser, _, _ = field
-            raw_gold = lookup(gold, path)
-            raw = lookup(output, path) if is_object else output
-            raw = None if raw is ABSENT else raw
-            value = normalise(normaliser, raw, locale) if is_object else _NOT_AN_OBJECT
+            raw_gold = gold[path] if path in gold else lookup(gold, path)
+            raw, value = output, _NOT_AN_OBJECT
+            if is_object:
+                raw = output[path] if path in output else lookup(output, path)
+                raw = None if raw is ABSENT else raw
+                value = normalise(normaliser, raw, locale)
             if raw_gold is ABSENT:
                 expected = ABSENT
             elif type(raw_gold) is str and raw_gold == raw and is_object:

@@ -50,27 +50,24 @@ class Layout:
 
     def pack(self, cells: Cells, unreadable: bool) -> Grade:
         values: list[int] = []
-        outcomes = {rules.CORRECT}
-        labelled = False
+        outcomes = set()
         for name, is_list, is_label in self._fields:
-            found = cells[name]
-            for cell in found:
-                outcomes.add(outcome := cell[0] & rules.OUTCOME_BITS)
-                labelled |= outcome != rules.PENDING
             if is_list:
                 counts = [0] * len(MEASURES)
-                for cell in found:
+                for cell in cells[name]:
+                    outcomes.add(cell[0] & rules.OUTCOME_BITS)
                     for measure in _MEASURES_OF_CODE[cell[0]]:
                         counts[measure] += 1
                 values += counts
                 continue
-            code, _, _, gold, predicted = found[0]
+            code, _, _, gold, predicted = cells[name][0]
+            outcomes.add(outcome := code & rules.OUTCOME_BITS)
             values.append(code)
             if is_label:
                 is_graded = outcome not in (rules.PENDING, rules.BAD_LABEL)
                 pair = (gold, predicted_label(code, predicted)) if is_graded else (None, None)
                 values += map(label_number, pair)
-        return min(outcomes), labelled, unreadable, *values
+        return min(rules.CORRECT, *outcomes), outcomes != {rules.PENDING}, unreadable, *values
 
     def count(self, grade: Grade, field: str, measure: str) -> int:
         """Count the cells of a field in one grade."""

@@ -23,7 +23,10 @@ Normaliser = Callable[[Any, Any], Hashable]
 
 # Its own context, since the thread's may round in another way.
 _ROUNDING = Context(prec=2 * MAX_CHARS, rounding=ROUND_HALF_UP)
-_PUNCTUATION = re.compile(r"[-\u2010-\u2015_./#:]+")
+_MARKS = re.compile(r"[-\u2010-\u2015_./#:]+")
+# Between digits a mark has meaning: 1-23 and 12-3 are two invoices.
+_MARK_WITHOUT_MEANING = re.compile(r"-(?!(?<=\d-)\d)")
+_SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|##+)")
 
 
 class Unreadable:
@@ -47,7 +50,12 @@ def is_blank(value: Any) -> bool:
 
 def normalise(normaliser: Normaliser, value: Any, locale: str | None) -> Hashable:
     """Return the normal form, None for no value, or an Unreadable."""
-    if value is None or is_blank(value):
+    if type(value) is str:
+        if not value or value.isspace():
+            return None
+        if value[0] == "#" and _SPREADSHEET_ERROR.fullmatch(value):
+            return Unreadable("a spreadsheet's error")
+    elif value is None or is_blank(value):
         return None
     try:
         return normaliser(value, locale)
@@ -80,12 +88,9 @@ def label(value: Any, locale: str | None = None) -> str | None:
 
 def _identifier(value: Any, locale: str | None) -> str | None:
     joined = text(value).replace(" ", "")
-    # Between digits a mark has meaning: 1-23 and 12-3 are two invoices.
-    parts = [part for part in _PUNCTUATION.split(joined) if part]
-    for index in range(1, len(parts)):
-        if parts[index - 1][-1].isdigit() and parts[index][0].isdigit():
-            parts[index] = "-" + parts[index]
-    return "".join(parts) or None
+    if joined.isalnum():
+        return joined
+    return _MARK_WITHOUT_MEANING.sub("", _MARKS.sub("-", joined)) or None
 
 
 def _amount(unit: Decimal | None, allow_percent: bool, value: Any, locale: str | None) -> Decimal:

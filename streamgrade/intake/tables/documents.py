@@ -1,6 +1,7 @@
 """Gold and prediction tables, one document a row, as label and trace records."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.problems import quote
+from streamgrade.grading.extract.amounts import TWO_READINGS
 from streamgrade.grading.extract.config import ExtractConfig
+from streamgrade.grading.extract.locales import decimal_mark
 from streamgrade.grading.extract.paths import is_named, split_path, with_blanks
 from streamgrade.intake.sources import Source
 from streamgrade.intake.tables.reading import Columns, Row, Table, read_table
@@ -16,6 +19,7 @@ from streamgrade.intake.tables.reading import Columns, Row, Table, read_table
 # One id for all, so that a run has one trial of a document however often its table is taken in.
 _TRIAL_ID = "table"
 _SHOWN_IDS = 3
+_DECIMALS = re.compile(r"-?[\d.,]*([.,])\d\d?")
 
 Documents = dict[str, tuple[int, Row]]
 
@@ -30,7 +34,9 @@ def document_records(
         ["category", *(path.partition(".")[0] for path in outer), *outer],
         "Add it, or name the column of ids as id_field in the config.",
     )
-    gold_table, predicted_table = (s and read_table(s, columns) for s in (gold, predictions))
+    gold_table, predicted_table = (
+        read_table(s, columns) if s else None for s in (gold, predictions)
+    )
     labels, outputs = (
         _by_id(t, config.id_field) if t else {} for t in (gold_table, predicted_table)
     )
@@ -39,6 +45,9 @@ def document_records(
         for side in (labels, outputs)
     )
     _require_fields(config, labels, outputs, labelled, predicted)
+
+    for table in filter(None, (gold_table, predicted_table)):
+        _refuse_unclear_decimals(table, config)
 
     sources, notices = [], []
     if gold_table:
@@ -112,6 +121,23 @@ def _require_fields(
             f"The config picks locales by {quote(config.locales.by)}, which the gold table lacks. "
             "Add that column, or change locales.by."
         )
+
+
+def _refuse_unclear_decimals(table: Table, config: ExtractConfig) -> None:
+    """Refuse 1,250 where the table was saved with decimal commas, and the locale has points."""
+    if table.separator != ";" or config.locales or decimal_mark(config.locale or "de") == ",":
+        return
+    names = [name for name, field in config.fields.items() if field.type in ("money", "number")]
+    cells = [(line, name, str(row.get(name))) for line, row in table.rows for name in names]
+    marks = {found[1] for _, _, text in cells if (found := _DECIMALS.fullmatch(text))}
+    for line, name, text in cells if marks == {","} else ():
+        if TWO_READINGS.fullmatch(text.removeprefix("-")):
+            raise table.refusal(
+                line,
+                f"{name} is {quote(text)}. The table has decimal commas, and the locale "
+                f"{config.locale} would read this the other way. Save the table as xlsx, or set "
+                "a locale such as de_DE.",
+            )
 
 
 def _join(gold: Table, predicted: Table, labels: Documents, outputs: Documents) -> list[str]:

@@ -1,6 +1,7 @@
 """Reviewers' match labels, one allocation a row, as label records."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from streamgrade.events import jsontext
 from streamgrade.events.problems import quote
 from streamgrade.grading.extract.amounts import read_amount
+from streamgrade.grading.extract.dates import read_date
 from streamgrade.intake.sources import Source
 from streamgrade.intake.tables.reading import Columns, Row, Table, read_table
 
@@ -77,7 +79,17 @@ def _label(table: Table, rows: list[tuple[int, Row]]) -> dict[str, Any]:
         is_list = type(tags) is list
         expected["reasonTags"] = tags if is_list else re.findall(r"[^,;|\s][^,;|]*", str(tags))
     about = {key: said[key] for key in _OF_THE_LABEL if key in said}
+    if type(at := about.get("at")) is str and ":" not in at:
+        about["at"] = _iso_date(at)
     return {"caseId": rows[0][1]["caseId"], "expected": expected, **about}
+
+
+def _iso_date(text: str) -> str:
+    """Undo a spreadsheet's rewriting of a date. One with two readings stays, to be refused."""
+    with suppress(ValueError):
+        if (day := read_date(text, "en_US")) == read_date(text, "en_GB"):
+            return day.isoformat()
+    return text
 
 
 def _minor_units(row: Row) -> int:
@@ -99,7 +111,9 @@ def _minor_units(row: Row) -> int:
         else:
             number = read_amount(str(value), None)
     except ValueError as error:
-        raise ValueError(f"{key} is {quote(value)}: {error}. Write it without grouping") from None
+        raise ValueError(
+            f"{key} is {quote(value)}: {error}. Write it plainly, as in 1250"
+        ) from None
     minor = number.scaleb(places)
     if minor != minor.to_integral_value():
         raise ValueError(f"{key} is {quote(value)}; expected a whole number of minor units")

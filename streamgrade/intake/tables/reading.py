@@ -5,13 +5,14 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from io import TextIOWrapper
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from streamgrade.errors import StreamgradeError
-from streamgrade.events.limits import MAX_RECORD_BYTES
+from streamgrade.events.limits import MAX_NAME_CHARS, MAX_RECORD_BYTES
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.intake.files import read_records
 from streamgrade.intake.records import parse_object
@@ -21,8 +22,10 @@ from streamgrade.progress import progress_bar
 MAX_ROWS = 2_000_000
 # How far down a header may be, below titles and empty rows.
 MAX_TITLE_ROWS = 100
+_HEADER_CHARS = 50_000
 # The rarest in a column's name first.
 _SEPARATORS = "\t;|,"
+_TOTALS = {"total", "totals", "grand total", "subtotal", "sum"}
 
 Row = dict[str, Any]
 Cells = Iterator[tuple[int, Sequence[Any]]]
@@ -36,12 +39,14 @@ class Columns(NamedTuple):
     advice: str
 
 
-class Table(NamedTuple):
+@dataclass
+class Table:
     source: Source
     # Each with its line, or its row in a sheet.
     rows: list[tuple[int, Row]]
     # The line, text and fault of each row that can't be used.
     bad_rows: list[tuple[int, str, str]]
+    separator: str = ""
 
     def refusal(self, line: int, reason: str) -> StreamgradeError:
         return StreamgradeError(f"{self.source.name}:{line}: {reason}")
@@ -49,7 +54,7 @@ class Table(NamedTuple):
 
 def spelling(name: object) -> str:
     """Reduce a column's name to what `Tax Amount` and `tax_amount` have in common."""
-    folded = unicodedata.normalize("NFC", str(name)).casefold()
+    folded = unicodedata.normalize("NFC", str(name)[:MAX_NAME_CHARS]).casefold()
     return "".join(char for char in folded if unicodedata.category(char)[0] in "LNMS")
 
 
@@ -70,7 +75,9 @@ def read_table(source: Source, columns: Columns) -> Table:
             given = row.get(id_key)
             if type(given) is int or (type(given) is float and given.is_integer()):
                 given = str(int(given))
-            if type(given) is str and given.strip():
+            if type(given) is str and given.strip(" :").lower() in _TOTALS:
+                table.bad_rows.append((line, quote(row, 1000), "the row is a total of the others"))
+            elif type(given) is str and given.strip():
                 row[id_key] = given.strip()
                 table.rows.append((line, row))
             else:
@@ -103,7 +110,7 @@ def _rows(
     elif re.match(r"[\s\ufeff]*(\{|\[\s*[{\]])", head.decode(encoding, "ignore")):
         return _objects(table, rename)
     else:
-        cells = _delimited_cells(source, encoding, columns)
+        cells = _delimited_cells(table, encoding, columns)
     return _below_header(table, cells, columns, rename)
 
 
@@ -126,7 +133,8 @@ def _is_header(cells: Iterable[Any], columns: Columns) -> bool:
     return len(names) > 1 and not names.isdisjoint(map(spelling, columns.ids))
 
 
-def _delimited_cells(source: Source, encoding: str, columns: Columns) -> Cells:
+def _delimited_cells(table: Table, encoding: str, columns: Columns) -> Cells:
+    source = table.source
     csv.field_size_limit(MAX_RECORD_BYTES)
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
@@ -135,15 +143,20 @@ def _delimited_cells(source: Source, encoding: str, columns: Columns) -> Cells:
         with TextIOWrapper(source.open(), encoding, newline="") as file:
             lines = iter(lambda: file.readline(MAX_RECORD_BYTES), "")
             top = [text.removeprefix("\ufeff") for text in islice(lines, MAX_TITLE_ROWS)]
-            rough = (re.split(f"[{_SEPARATORS}]", text) for text in top)
+            rough = (re.split(f"[{_SEPARATORS}]", text[:_HEADER_CHARS]) for text in top)
             start = next((n for n, cells in enumerate(rough) if _is_header(cells, columns)), -1)
             if start < 0:
                 yield from ((n, [text.strip()]) for n, text in enumerate(top, 1))
                 return
             # Only the header is sniffed, since it has no decimal commas.
-            separator = sniffer.sniff(top[start][:10_000].strip("\r\n"), _SEPARATORS).delimiter
+            table.separator = sniffer.sniff(
+                top[start][:_HEADER_CHARS].strip("\r\n"), _SEPARATORS
+            ).delimiter
             reader = csv.reader(
-                chain(top[start:], lines), delimiter=separator, skipinitialspace=True, strict=True
+                chain(top[start:], lines),
+                delimiter=table.separator,
+                skipinitialspace=True,
+                strict=True,
             )
             for cells in reader:
                 yield start + line + 1, cells
