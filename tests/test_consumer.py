@@ -125,7 +125,7 @@ def test_overflowing_label_values_are_counted_under_other(cli):
     runs, categories = metrics.by("run", "trials"), metrics.by("category", "trials")
     assert (len(runs), runs["other"], runs["r129"]) == (21, 110, 1)
     assert (len(categories), categories["other"]) == (101, 30)
-    assert metrics.sum("open_incidents") == 130
+    assert metrics.sum("open_incidents") == metrics.sum("window_trials", window="5m") == 130
 
 
 def test_health_check_fails_when_the_consumer_is_stuck(cli, monkeypatch):

@@ -85,3 +85,10 @@ def test_new_version_keeps_open_ones_open_and_lists_the_past_without_paging(cli)
 
     cli("consume", "--once", "--config", cli.config("threshold: 0.7"))
     assert open_cases(cli) == []
+
+
+def test_case_sets_that_share_a_live_cases_id_do_not_close_its_incident(cli):
+    cli.feed(trace(), label(invoice=WRONG))
+    cli.feed({"id": "c", "setVersion": "v1"}, {"id": "c", "setVersion": "v2"})
+    assert cli.outcomes() == {"pending": 1}
+    assert open_cases(cli) == ["c"]

@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 
@@ -92,7 +93,7 @@ def test_trace_keeps_its_own_run_and_ingest_says_so(cli):
         (label(at=ago(days=-2)), "at is more than a day ahead"),
         (trace(trialId=1.5), "trialId is 1.5; expected text"),
         (trace("a\nb"), 'caseId is "a\\nb"; expected text without control characters'),
-        (trace(calls=[{"args": {}}]), "calls[0].name is null; expected text"),
+        (trace(calls=[{"args": {}}]), "calls[0].name is missing"),
         (trace(calls="none"), 'calls is "none"; expected a list'),
         ({"caseId": "c", "calls": []}, "final is missing; write null"),
         ({"caseId": "c", "final": None}, "calls is missing; write []"),
@@ -124,7 +125,7 @@ def test_bad_record_names_its_line_field_and_fix_and_nothing_is_stored(cli, reco
         ("[\n" + LINES[1] + ',\n{"caseId": "c",\n "calls": 1, "final": 1}]', ":3: calls is 1"),
         ("[\n" + LINES[1] + ",\n" + LINES[1], "ends before its array does"),
         ("[\n" + LINES[1] + ",\n" + LINES[1][:-1], ":3: the file ends inside this record"),
-        ("[" + LINES[1] + ",\n\n7]", ":3: expected a record"),
+        ("[" + LINES[1] + ",\n\n7]", ":3: the record is 7; expected an object"),
         ("[" + LINES[1] + "]]", "unexpected ]"),
     ],
     ids=range(6),
@@ -220,3 +221,18 @@ def test_missing_file_folder_and_bad_option_are_explained(cli):
     assert "no file nothing.jsonl" in cli("ingest", "nothing.jsonl", status=2).err
     assert "is a folder" in cli("ingest", ".", status=2).err
     assert '--mode is "prod"' in cli("ingest", "-", "--mode", "prod", status=2).err
+
+
+@pytest.mark.parametrize("content", ["[INFO] started\n" + LINES[1], f"[null, {LINES[1]}]"])
+def test_log_line_or_null_among_the_records_can_be_skipped(cli, content):
+    assert "Stored 1;" in cli("ingest", cli.write(content), "--skip-invalid").out
+
+
+def test_mistakes_that_would_mislead_are_named(cli):
+    assert (
+        "write id for caseId" in cli("ingest", cli.write([label(payment=payment())]), status=2).err
+    )
+    assert "is compressed" in cli("ingest", cli.write(gzip.compress(CLEAN.encode())), status=2).err
+    assert "not an encoding" in cli("ingest", "-", "--encoding", "hex", status=2).err
+    assert "valid Unicode" in cli("ingest", "-", "--run", "caf\udce9", status=2).err
+    assert "valid Unicode" in cli("show", "caf\udce9", status=2).err

@@ -1,4 +1,7 @@
-from support.records import ago, case, expect, label, trace
+import pytest
+
+from streamgrade.grading.match.grader import MatchGrader
+from support.records import ago, case, expect, label, payment, trace
 
 
 def test_latest_label_wins_whenever_it_arrives(cli):
@@ -86,3 +89,22 @@ def test_label_of_another_task_is_a_dead_letter_and_grades_nothing(cli):
     cli.feed(trace(), label(expected={"kind": "fields", "fields": {}}))
     assert cli.outcomes() == {"pending": 1}
     assert "the match task takes" in cli.json("dead-letters")[0]["reason"]
+
+
+def test_case_recorded_again_keeps_what_the_later_one_leaves_out(cli):
+    cli.feed(trace(), case(category="fx", expected=expect("INV-2")))
+    cli.feed(case(payment=payment(700, " eur")))
+    cli.feed(case(category="typo"))
+    report = cli.json("report")
+    assert list(report["categories"]) == ["typo"]
+    assert report["money_at_risk"]["minor_units"] == {"EUR": 700}
+    assert len(cli.json("incidents")) == 1
+    cli.feed(case(expected=expect()))
+    assert cli.outcomes() == {"correct-match": 1}
+
+
+def test_same_case_recorded_with_every_trial_regrades_no_earlier_one(cli, monkeypatch):
+    monkeypatch.setattr(MatchGrader, "regrade", lambda *_: pytest.fail("regraded"))
+    same = {"payment": payment(), "expected": expect()}
+    cli.feed(*(r for n in range(9) for r in (case(at=ago(hours=9 - n), **same), trace())))
+    assert cli.outcomes() == {"correct-match": 9}

@@ -107,7 +107,11 @@ def awkward_values():
     circular["self"] = circular
     for _ in range(50_000):
         deep = [deep]
+    tangled = [[] for _ in range(30)]
+    for each in tangled:
+        each += tangled
     return [
+        tangled,
         *(float("nan"), "\udead", 10**30, 10**9000, circular, deep, {(1, 2): {3}}),
         *(b"\xff", Unprintable(), threading.Lock(), Decimal("NaN"), (n for n in ())),
     ]
@@ -173,7 +177,9 @@ def test_invalid_label_is_logged_counted_and_kept(cli, recorder, caplog):
     recorder.label("c", {"kind": "mtach"})
     assert recorder.flush(60)
     assert recorder.rejected == 1
-    assert 'expected.kind is "mtach"' in caplog.text
+    assert "Invalid records: 1" in caplog.text
+    assert "mtach" not in caplog.text
+    assert 'kind is "mtach"' in next(cli.store.glob("rejects/*.reasons.txt")).read_text()
     assert "mtach" in next(cli.store.glob("rejects/*.jsonl")).read_text()
 
 
@@ -263,3 +269,36 @@ def test_recording_loads_no_heavy_library(cli):
         """,
     )
     assert (done.stdout.strip(), done.stderr) == ("", "")
+
+
+def test_flush_delivers_what_the_terminated_workers_of_a_pool_left(cli):
+    done = run_agent(
+        cli,
+        """
+        import multiprocessing, os
+        recorder = Recorder()
+        def work(number):
+            with recorder.trial("c"): pass
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(work, range(20))
+        os._exit(0 if recorder.flush() else 1)
+        """,
+    )
+    assert done.returncode == 0
+    assert len(cli.json("show", "c")["events"]) == 20
+
+
+def test_trials_recorded_while_python_exits_are_delivered(cli):
+    script = textwrap.dedent(
+        """
+        import atexit, threading
+        def record():
+            with recorder.trial("c"): pass
+        atexit.register(record)
+        from streamgrade import Recorder
+        recorder = Recorder()
+        threading.Thread(target=lambda: (threading.main_thread().join(), record())).start()
+        """
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=cli.folder, check=True)
+    assert len(cli.json("show", "c")["events"]) == 2

@@ -93,3 +93,13 @@ def test_second_consumer_is_refused_until_the_first_is_gone(cli, start_consumer)
     assert "Another consumer" in cli("consume", "--once", status=2).err
     first.kill()
     cli("consume", "--once")
+
+
+def test_event_damaged_after_its_grade_does_not_stop_the_consumer_for_good(cli):
+    cli.ingest(trace("a"), trace("b", final=None))
+    cli("consume", "--once", "--config", cli.config("policy: {}"))
+    log = cli.store / "log/0.db"
+    log.write_bytes(log.read_bytes().replace(b'"confidence":0.95', b'"confidence":0.15'))
+    cli.feed({"id": "a", "fixtures": {"invoices": []}})
+    report = cli.json("report")
+    assert (report["trials"], report["dead_letters"]) == (1, 1)

@@ -73,6 +73,8 @@ def run(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="streamgrade")
     except StreamgradeError as error:
         say(str(error))
+    except UnicodeEncodeError:
+        say("An argument is not valid Unicode. Set the terminal's encoding to UTF-8.")
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         say(f"{where}{error.strerror or error}. Check the path, its permissions and free space.")

@@ -49,7 +49,8 @@ def consume(
 ) -> None:
     """Grade trials as they arrive, and serve the counts to Prometheus.
 
-    Without --config, the store's current grader version stays.
+    Without --config, the store's current grader version stays. With a new one, the old version
+    is served until the new one has caught up. If a consumer is running, it makes that switch.
     """
     with stop_requests() as stop, ExitStack() as resources:
         from streamgrade.intake.recorder.sweeper import sweeping
@@ -59,34 +60,41 @@ def consume(
         from streamgrade.store.directory import Store
         from streamgrade.stream.consumer import Consumer
         from streamgrade.stream.feeds import EmbeddedFeed, Feed
+        from streamgrade.stream.switching import switch_running_consumer
 
         wanted, target = read_config(config), target_of(store, kafka, topic, kafka_config)
         if group and not target:
             raise StreamgradeError("--group needs brokers. Pass --kafka HOSTS.")
         opened = Store.open_for_writing(store)
         refuse_other_task(opened, wanted)
+        if wanted and not target and switch_running_consumer(opened, wanted, stop):
+            say("The running consumer has switched to this config, and goes on.")
+            return
+        serves = not once or metrics_port is not None
         feed: Feed = EmbeddedFeed()
         if target:
             from streamgrade.stream.kafka.feed import KafkaFeed
 
             feed = KafkaFeed(opened, target, group, accept_data_loss)
-        consumer = resources.enter_context(closing(Consumer(opened, wanted, feed)))
+        consumer = resources.enter_context(closing(Consumer(opened, wanted, feed, serves)))
         resources.enter_context(sweeping(store, target))
         consumer.follow_assignment()
-        if not once or metrics_port is not None:
+        if serves:
             from streamgrade.stream.metrics.endpoint import serving
 
             port = DEFAULT_METRICS_PORT if metrics_port is None else metrics_port
             address = resources.enter_context(serving(consumer, metrics_host, port))
-            say(f"Grading under version {consumer.version}. Metrics: {address}")
+            say(f"Grading under version {consumer.version.name}. Metrics: {address}")
 
         with progress_bar("Grading", "events") as bar:
             last_contact = time.monotonic()
             while not stop and not consumer.is_caught_up:
                 consumer.step()
                 status = consumer.status
-                bar.total = consumer.graded + status.lag
+                bar.total = consumer.graded + consumer.backlog
                 bar.update(consumer.graded - bar.n)
+                if once and consumer.obstacle:
+                    raise StreamgradeError("Gave up waiting for those partitions.")
                 if status.outage is None:
                     last_contact = time.monotonic()
                 elif once and time.monotonic() - last_contact > _ONCE_PATIENCE_SECONDS:
@@ -99,4 +107,4 @@ def consume(
                 f"This consumer got {len(status.partitions)} of {status.partition_count} "
                 "partitions; others in its group have the rest. For all, pass a new --group."
             )
-    say(f"Graded {counted(consumer.graded, 'event')} under version {consumer.version}.")
+    say(f"Graded {counted(consumer.graded, 'event')} under version {consumer.version.name}.")

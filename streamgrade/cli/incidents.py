@@ -92,6 +92,8 @@ def ack(
             sink.append(acknowledgements(named, note))
         if target or not settle(Store(store)):
             say("The incidents close as soon as a consumer has read this.")
+    else:
+        say(f"None is open under grader version {Store(store).live_version()[0]}.")
     print(f"Acknowledged {counted(len(named), 'incident')}.")
 
 

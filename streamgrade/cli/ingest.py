@@ -101,11 +101,11 @@ def ingest(
 def read_defaults(run: str | None, mode: str | None, set_version: str | None) -> "Defaults":
     from streamgrade.errors import StreamgradeError
     from streamgrade.events.problems import BadEventError
-    from streamgrade.intake.records import Defaults, convert
+    from streamgrade.intake.records import Defaults, check_settings
 
     defaults = Defaults(now_micros(), run or "default", mode or "shadow", set_version or "")
     try:
-        convert('{"caseId": "sample", "calls": [], "final": null}', defaults)
+        check_settings(defaults)
     except BadEventError as error:
         raise StreamgradeError(f"--{str(error).replace('setVersion', 'set-version')}.") from None
     return defaults

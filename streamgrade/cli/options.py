@@ -29,6 +29,7 @@ def _checked_threshold(value: float | None) -> float | None:
 
 def _checked_encoding(name: str | None) -> str | None:
     try:
+        b"a".decode(name or "utf-8", "ignore")  # Refuses codecs that are not for text, such as hex.
         return name and codecs.lookup(name).name
     except LookupError:
         raise typer.BadParameter(f"{name!r} is not an encoding. Try cp1252 or utf-8.") from None

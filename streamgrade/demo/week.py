@@ -39,7 +39,7 @@ def stream_week(root: Path) -> Iterator[Day]:
         raise StreamgradeError(f"A consumer is grading {root}. Stop it, or pass another --store.")
     for folder in ("log", "views"):
         shutil.rmtree(root / folder)
-    Store.open_for_writing(root).update_settings(live_version=None)
+    Store.open_for_writing(root).update_settings(live_version=None, wanted_version=None)
     now = now_micros()
     records = list(traffic(PAYMENTS, now - 7 * DAY, now, SEED))
     return _days(store, records, now)
@@ -55,7 +55,9 @@ def _days(store: Store, records: list[tuple[int, Record]], now: int) -> Iterator
             log.append([convert(jsontext.dump(record), defaults).entry for _, record in of_day])
             while consumer.graded < log.end():
                 consumer.step()
-            with closing(View(store.view_path(consumer.version, 0), consumer.config, log)) as view:
+            with closing(
+                View(store.view_path(consumer.version.name, 0), consumer.version.config, log)
+            ) as view:
                 counts = view.tallies.counts(ALL_TIME, now)
                 pending = sum(n for (_, c), n in counts.items() if TALLIES[c].outcome == "pending")
                 yield Day(day, sum(counts.values()), pending, len(view.incidents.in_state("open")))

@@ -10,6 +10,7 @@ from streamgrade.events import jsontext
 
 _WANTED = {
     "string_type": "text",
+    "string_unicode": "valid Unicode",
     "string_too_short": "text that is not empty",
     "string_too_long": "at most {max_length} characters",
     "string_pattern_mismatch": "text without control characters",

@@ -8,21 +8,28 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from streamgrade.events.contents import Payment
-
 UNCATEGORISED = "uncategorised"
 
 # A label as a task keeps it: named parts, each of which a later label replaces on its own.
 LabelParts = dict[str, Any]
 
 
-class Opening(msgspec.Struct, array_like=True, gc=False):
-    at: int
+class Opening(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """The case event that gives the payment and the ledger."""
+
     position: int
-    category: str
-    label: LabelParts | None
+    # Of those, so that recording the same case again regrades nothing.
+    checksum: int
     amount_minor: int
     currency: str
+
+
+class Opened(msgspec.Struct, array_like=True, gc=False):
+    """The case events of one set version. Each part is the latest that was stated, and its time."""
+
+    opening: tuple[int, Opening]
+    category: tuple[int, str] = (0, "")
+    label: tuple[int, LabelParts | None] = (0, None)
 
 
 class Labels(msgspec.Struct, array_like=True, gc=False):
@@ -45,22 +52,24 @@ class Facts(NamedTuple):
 
 
 class CaseFile(msgspec.Struct, array_like=True, gc=False):
-    openings: dict[str, Opening] = {}
+    openings: dict[str, Opened] = {}
     labels: dict[str, Labels] = {}
 
     def open(
-        self,
-        set_version: str,
-        at: int,
-        position: int,
-        category: str,
-        label: LabelParts | None,
-        payment: Payment | None,
+        self, set_version: str, at: int, category: str, label: LabelParts | None, opening: Opening
     ) -> None:
-        current = self.openings.get(set_version)
-        if current is None or at >= current.at:
-            amount, currency = (payment["amountMinor"], payment["currency"]) if payment else (0, "")
-            self.openings[set_version] = Opening(at, position, category, label, amount, currency)
+        """Take in a case event. An agent that records its payment must not undo a label."""
+        ledger_at = at if opening.checksum else 0
+        opened = self.openings.get(set_version)
+        if opened is None:
+            opened = self.openings[set_version] = Opened((ledger_at, opening))
+        elif ledger_at >= opened.opening[0]:
+            known = opened.opening[1]
+            opened.opening = (ledger_at, known if known.checksum == opening.checksum else opening)
+        if category and at >= opened.category[0]:
+            opened.category = (at, category)
+        if label is not None and at >= opened.label[0]:
+            opened.label = (at, label)
 
     def label(self, set_version: str, at: int, category: str, parts: LabelParts | None) -> None:
         """Take in a label record. One without parts withdraws all that is not later."""
@@ -89,15 +98,16 @@ class CaseFile(msgspec.Struct, array_like=True, gc=False):
                 return Facts("", category, None, None, tuple(sorted(candidates)))
             set_version = candidates[0] if candidates else ""
 
-        opening = self.openings.get(set_version) or self.openings.get("")
+        opened = self.openings.get(set_version) or self.openings.get("")
         labels = self.labels.get(set_version) or self.labels.get("")
-        category, label = (opening.category, opening.label) if opening else ("", None)
+        category, label = (opened.category[1], opened.label[1]) if opened else ("", None)
         if labels:
             label = dict(label) if label and labels.withdrawn_at is None else {}
             for name, (_, value) in labels.parts.items():
                 label[name] = value
             if labels.category:
                 category = labels.category[1]
+        opening = opened.opening[1] if opened else None
         return Facts(set_version, category or UNCATEGORISED, label or None, opening)
 
     def _versions_for_unstamped_trial(self) -> list[str]:

@@ -65,9 +65,13 @@ def parse_config(settings: Any) -> Config:
     return _TASKS[task].parse(settings)
 
 
+def plugins_of(config: Config) -> list[str]:
+    return [] if isinstance(config, MatchConfig) else list(config.plugins)
+
+
 def version_of(config: Config) -> str:
     """Hash everything that can change a grade."""
     described = {"rules": RULES_REVISION, "config": config.model_dump(exclude_none=True)}
-    if isinstance(config, ExtractConfig):
-        described["plugins"] = [source_digest(name) for name in config.plugins]
+    if plugins := plugins_of(config):
+        described["plugins"] = [source_digest(name) for name in plugins]
     return hashlib.sha256(jsontext.dump_sorted(described)).hexdigest()[:12]

@@ -1,5 +1,6 @@
 """What the stream needs from a task's grader."""
 
+import zlib
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from streamgrade.events import jsontext
 from streamgrade.events.contents import Expected, read_expected, read_payment
 from streamgrade.events.models import CaseLabelled, CaseOpened, TrialRecorded
-from streamgrade.grading.casefile import CaseFile, Facts, LabelParts
+from streamgrade.grading.casefile import CaseFile, Facts, LabelParts, Opening
 
 # One trial's grade: a value for each of the grader's columns.
 Grade = tuple[Any, ...]
@@ -64,7 +65,11 @@ def file_event(
     label = None if expected is None else grader.label_parts(expected)
     if type(event) is CaseOpened:
         payment = read_payment(event.payment)
-        case.open(event.set_version, event.at, position, event.category, label, payment)
+        amount, currency = (payment["amountMinor"], payment["currency"]) if payment else (0, "")
+        stated = (event.payment + event.fixtures + event.extra).encode()
+        checksum = zlib.crc32(stated) | len(stated) << 32
+        opening = Opening(position, checksum, amount, currency.strip().upper())
+        case.open(event.set_version, event.at, event.category, label, opening)
     else:
         case.label(event.set_version, event.at, event.category, label)
 

@@ -12,6 +12,8 @@ from streamgrade.events.limits import MAX_RECORD_BYTES
 from streamgrade.intake.sources import Source
 
 TOO_LARGE = f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
+_COMPRESSED = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd")
+_ELEMENT_STARTS = ("{", "[", "]", "null")
 _CHUNK_CHARS = 1024 * 1024
 # With the byte-order mark, which `cat` leaves in the middle of joined files.
 _BLANK = " \t\r\n\ufeff"
@@ -32,14 +34,20 @@ def read_records(source: Source) -> Iterator[tuple[int, str]]:
     binary = source.open()
     head = binary.peek()
     encoding = source.encoding or json.detect_encoding(head)
-    first_line, _, rest = head.decode(encoding, "ignore").lstrip(_BLANK).partition("\n")
+    if head.startswith(_COMPRESSED):
+        binary.close()
+        raise StreamgradeError(f"{source.name} is compressed. Unpack it, or pipe it in and name -.")
+    start = head.decode(encoding, "ignore").lstrip(_BLANK)
+    first_line, _, rest = start.partition("\n")
+    # And not a line of a log, such as "[INFO] started".
+    is_array = start.startswith("[") and start[1:].lstrip().startswith(_ELEMENT_STARTS)
     # In an indented object, the second line starts with a key.
     is_indented = first_line.startswith("{") and rest.lstrip().startswith('"')
     try:
         # Undecodable bytes are carried along, so that they fail one record and name its line.
         with TextIOWrapper(binary, encoding, errors="surrogateescape") as file:
-            if first_line.startswith("[") or is_indented:
-                yield from _split_at_brackets(file, source.name, first_line.startswith("["))
+            if is_array or is_indented:
+                yield from _split_at_brackets(file, source.name, is_array)
             else:
                 yield from _split_at_lines(file)
     except UnicodeError as error:
@@ -68,13 +76,13 @@ def _split_at_brackets(file: TextIO, name: str, is_array: bool) -> Iterator[tupl
     def fail(reason: str) -> StreamgradeError:
         return StreamgradeError(f"{name}:{line}: {reason}. Fix the file; nothing was stored.")
 
-    def skip_gap(end: int) -> None:
+    def strays(end: int) -> Iterator[tuple[int, str]]:
+        """Yield what stands between records, such as a null, to be refused like any bad one."""
         nonlocal start, line
         gap = text[start:end]
-        stray = gap.lstrip(_BLANK + ",")
-        line += gap.count("\n", 0, len(gap) - len(stray))
-        if stray:
-            raise fail("expected a record, which starts with {")
+        if stray := gap.strip(_BLANK + ","):
+            yield line + gap.count("\n", 0, gap.index(stray)), stray
+        line += gap.count("\n")
         start = end
 
     while chunk := file.read(_CHUNK_CHARS):
@@ -82,7 +90,7 @@ def _split_at_brackets(file: TextIO, name: str, is_array: bool) -> Iterator[tupl
         while found := UP_TO_BRACKET.match(text, offset):
             offset, opens = found.end(), found[1] in "[{"
             if depth <= record_depth:
-                skip_gap(offset - 1)
+                yield from strays(offset - 1)
                 if depth < record_depth or not opens:
                     if found[1] != ("]" if depth else "[") or not is_array:
                         raise fail(f"unexpected {found[1]}")
@@ -96,6 +104,6 @@ def _split_at_brackets(file: TextIO, name: str, is_array: bool) -> Iterator[tupl
             raise fail(f"{TOO_LARGE}, or has an unclosed quote or bracket")
     if depth > record_depth:
         raise fail("the file ends inside this record; a quote or bracket is not closed")
-    skip_gap(len(text))
+    yield from strays(len(text))
     if depth:
         raise fail("the file ends before its array does")

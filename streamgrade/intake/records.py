@@ -85,6 +85,10 @@ def parse_record(text: str, parse: Callable[[str], Any] = jsontext.parse) -> tup
     if "caseId" in record:
         if "expected" not in record:
             raise BadEventError("a trace needs calls and final, and a label needs expected")
+        if "payment" in record or "fixtures" in record:
+            raise BadEventError(
+                "a label has no payment or fixtures; in a case, write id for caseId"
+            )
         return LABEL, record
     if "id" in record:
         return CASE, record
@@ -105,6 +109,11 @@ def _respelled(record: Record) -> Record:
 @lru_cache(1024)
 def _known_key(key: str) -> str:
     return _KEY_BY_SPELLING.get("".join(filter(str.isalnum, key)).lower(), key)
+
+
+def check_settings(defaults: Defaults, stamped: str = "") -> None:
+    """Raise BadEventError if no trial could carry these defaults, or these members of an object."""
+    convert(f'{{"caseId": "sample", "calls": [], "final": null{stamped}}}', defaults)
 
 
 def convert(text: str, defaults: Defaults, repeat: int = 0) -> Converted:
@@ -186,9 +195,11 @@ def _call(call: Any) -> Any:
     if not call.keys() <= _CALL_KEYS:
         call = _respelled(call)
         extra = _known_fields(call, _CALL_KEYS).get("extra", "")
+    if "name" not in call:
+        return {}
     reason = call.get("rejectedByPolicy") or ""
     return {
-        "name": call.get("name"),
+        "name": call["name"],
         "args": jsontext.dump(call.get("args")),
         "rejectedByPolicy": reason if type(reason) is str else jsontext.dump(reason),
         "extra": extra,

@@ -79,7 +79,7 @@ class Workspace:
         """Return what is left out by views that have come to these positions."""
         behind = sum(max(0, end - at) for end, at in zip(self.ends, positions, strict=True))
         kafka = self.store.settings().get("kafka")
-        if not kafka:
+        if not kafka or not kafka["partitions"]:
             return Gaps(behind, [], 1, None)
         followed = {
             partition: bookmark

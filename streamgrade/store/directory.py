@@ -21,7 +21,7 @@ class Store:
     def __init__(self, root: Path) -> None:
         """Open a store that exists."""
         self.root = root
-        self.decoder = Decoder(self._schema_texts)
+        self.decoder = Decoder(self.schema_texts)
         found = self.settings().get("format")
         if found != STORE_FORMAT:
             raise StreamgradeError(
@@ -46,9 +46,9 @@ class Store:
             for model, name in SCHEMA_FILES.items():
                 path = root / "schemas" / f"{own_schema(model).header[2:].hex()}.{name}"
                 if not path.exists():
-                    _write_whole(path, published_schema(model))
+                    write_whole(path, published_schema(model))
             if not cls.exists(root):
-                _write_whole(root / "store.json", json.dumps({"format": STORE_FORMAT}))
+                write_whole(root / "store.json", json.dumps({"format": STORE_FORMAT}))
         return cls(root)
 
     def settings(self) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class Store:
 
     def update_settings(self, **changes: Any) -> None:
         with turn_to_write(self.root / "locks" / "settings"):
-            _write_whole(self.root / "store.json", json.dumps(self.settings() | changes, indent=2))
+            write_whole(self.root / "store.json", json.dumps(self.settings() | changes, indent=2))
 
     def partitions(self) -> list[int]:
         """Return the partitions whose log is in this store."""
@@ -84,6 +84,16 @@ class Store:
             return version_of(config), config
         return version, self.config_of(version)
 
+    def wanted_config(self) -> Config:
+        """Return the config last given to a consumer, whose view may still be unfinished."""
+        version = self.settings().get("wanted_version")
+        return self.config_of(version) if version else self.live_version()[1]
+
+    def versions(self) -> list[str]:
+        """Return the grader versions whose config is kept, the oldest first."""
+        paths = sorted((self.root / "versions").glob("*.json"), key=lambda p: p.stat().st_mtime_ns)
+        return [path.stem for path in paths]
+
     def config_of(self, version: str) -> Config:
         return parse_config(_read_object(self.root / "versions" / f"{version}.json"))
 
@@ -92,10 +102,10 @@ class Store:
         with turn_to_write(self.root / "locks" / "settings"):
             path = self.root / "versions" / f"{version}.json"
             if not path.exists():
-                _write_whole(path, config.model_dump_json(indent=2, exclude_none=True))
+                write_whole(path, config.model_dump_json(indent=2, exclude_none=True))
         return version
 
-    def _schema_texts(self) -> Iterator[str]:
+    def schema_texts(self) -> Iterator[str]:
         for path in (self.root / "schemas").glob("*.avsc"):
             yield path.read_text(encoding="utf-8-sig", errors="replace")
 
@@ -107,7 +117,7 @@ def _read_object(path: Path) -> dict[str, Any]:
         raise StreamgradeError(f"{path} is damaged. Restore it from a backup.") from None
 
 
-def _write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str) -> None:
     draft = path.with_suffix(".new")
     with draft.open("w", encoding="utf-8") as file:
         file.write(text)

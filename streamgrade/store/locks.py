@@ -45,11 +45,11 @@ class Lock:
 
 
 @contextmanager
-def turn_to_write(path: Path) -> Iterator[None]:
+def turn_to_write(path: Path, patience_seconds: int = WRITER_PATIENCE_SECONDS) -> Iterator[None]:
     lock = Lock(path)
-    if not lock.acquire(WRITER_PATIENCE_SECONDS):
+    if not lock.acquire(patience_seconds):
         raise StreamgradeError(
-            f"Another process has held {path} for {WRITER_PATIENCE_SECONDS} seconds. "
+            f"Another process has held {path} for {patience_seconds} seconds. "
             "Resume or stop that process, then try again."
         )
     try:

@@ -19,7 +19,6 @@ from streamgrade.events.problems import BadEventError, quote
 from streamgrade.store import database
 from streamgrade.store.incidents import Incident
 from streamgrade.store.locks import turn_to_write
-from streamgrade.store.read_ahead import ReadAhead
 from streamgrade.store.log_records import (
     Appended,
     Bookmark,
@@ -29,6 +28,7 @@ from streamgrade.store.log_records import (
     Message,
     Stored,
 )
+from streamgrade.store.read_ahead import ReadAhead
 
 BATCH_EVENTS = 5000
 BATCH_BYTES = 16 * 1024 * 1024
@@ -70,6 +70,10 @@ _INSERT_EVENT = (
     "INSERT OR IGNORE INTO events (case_id, identity, received_at, checksum, message) "
     "VALUES (?, ?, ?, ?, ?)"
 )
+
+
+class DamagedEventError(StreamgradeError):
+    """An event that was once read can no longer be."""
 
 
 class Log:
@@ -226,9 +230,9 @@ class Log:
         try:
             event = self.decode(stored) if stored else None
         except BadEventError as error:
-            raise StreamgradeError(f"{self.path}, position {position}: {error}.") from None
+            raise DamagedEventError(f"{self.path}, position {position}: {error}.") from None
         if not isinstance(event, model):
-            raise StreamgradeError(
+            raise DamagedEventError(
                 f"{self.path} has lost the event at position {position}. Restore it from a backup."
             )
         return event
@@ -284,12 +288,13 @@ class Log:
             )
         return None
 
-    def add_handover(self, version: str, position: int, incidents: list[Incident]) -> None:
+    def add_handover(self, version: str, position: int, incidents: list[Incident]) -> Handover:
         with self._writing():
-            self._db.execute(
+            added = self._db.execute(
                 "INSERT INTO handovers (version, position, incidents) VALUES (?, ?, ?)",
                 (version, position, json.dumps([incident._asdict() for incident in incidents])),
             )
+        return Handover(added.lastrowid or 0, version, position, incidents)
 
     def _stored(self, condition: str, *values: object) -> list[Stored]:
         return [Stored(*row) for row in self._query(f"{_SELECT_STORED} WHERE {condition}", *values)]

@@ -7,25 +7,32 @@ TABLES = "CREATE TABLE names (number INTEGER PRIMARY KEY, names TEXT NOT NULL)"
 
 
 class Names:
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
+    def __init__(self) -> None:
         self.by_number: list[tuple[str, ...]] = []
         self._numbers: dict[tuple[str, ...], int] = {}
-
-    def refresh(self) -> None:
-        query = "SELECT names FROM names WHERE number >= ? ORDER BY number"
-        for (text,) in self._db.execute(query, (len(self.by_number),)).fetchall():
-            self._remember(tuple(json.loads(text)))
 
     def number(self, names: tuple[str, ...]) -> int:
         try:
             return self._numbers[names]
         except KeyError:
-            number = self._remember(names)
-            self._db.execute("INSERT INTO names VALUES (?, ?)", (number, json.dumps(names)))
-            return number
+            self._numbers[names] = len(self.by_number)
+            self.by_number.append(names)
+            return self._numbers[names]
 
-    def _remember(self, names: tuple[str, ...]) -> int:
-        number = self._numbers[names] = len(self.by_number)
-        self.by_number.append(names)
-        return number
+
+class StoredNames(Names):
+    def __init__(self, db: sqlite3.Connection) -> None:
+        super().__init__()
+        self._db = db
+        self._stored = 0
+
+    def refresh(self) -> None:
+        query = "SELECT names FROM names WHERE number >= ? ORDER BY number"
+        for (text,) in self._db.execute(query, (self._stored,)).fetchall():
+            self.number(tuple(json.loads(text)))
+        self._stored = len(self.by_number)
+
+    def flush(self) -> None:
+        new = enumerate(map(json.dumps, self.by_number[self._stored :]), self._stored)
+        self._db.executemany("INSERT INTO names VALUES (?, ?)", new)
+        self._stored = len(self.by_number)

@@ -3,6 +3,7 @@
 The consumer changes single rows, and a report reads millions of them straight into NumPy.
 """
 
+import math
 import sqlite3
 import struct
 from collections.abc import Callable
@@ -12,7 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgrade.events.models import TrialRecorded
+from streamgrade.grading.casefile import Facts
 from streamgrade.grading.task import Rows
+from streamgrade.store.names import Names
 
 TABLES = """
 CREATE TABLE pages (
@@ -28,21 +32,69 @@ CREATE INDEX pending_pages ON pages (oldest_pending) WHERE oldest_pending IS NOT
 _PAGE_BYTES = 4000
 NEVER = 2**63 - 1
 
-# What every task records of a trial. The grader's own columns follow.
-COMMON_COLUMNS = (
-    ("position", "q"),
-    ("at", "q"),
-    ("case", "I"),
-    ("monitored", "?"),  # not offline
-    ("latency_ms", "d"),
-    ("cost_usd", "d"),
-    ("group", "I"),  # names (run, mode, category)
-    ("versions", "I"),  # names (set version, prompt version, model, tool schema version)
-    ("currency", "I"),  # names (currency,)
-    ("amount_minor", "q"),
-    ("version_unclear", "?"),  # unstamped, and its case has several set versions
-)
+
+class TrialRow(NamedTuple):
+    """What every task records of a trial. In a row, the grader's own columns follow."""
+
+    position: int
+    at: int
+    case: int
+    # Not offline.
+    monitored: bool
+    latency_ms: float
+    cost_usd: float
+    # These three stand for tuples of names: (run, mode, category), (set version, prompt version,
+    # model, tool schema version) and (currency,).
+    group: int
+    versions: int
+    currency: int
+    amount_minor: int
+    # Unstamped, and its case has several set versions.
+    version_unclear: bool
+
+
+GRADE_STARTS = len(TrialRow._fields)
 Row = tuple[Any, ...]
+
+
+def row_layout(
+    grade_columns: tuple[tuple[str, str], ...],
+) -> tuple[np.dtype[np.void], struct.Struct]:
+    columns = (*zip(TrialRow._fields, "qqI?ddIIIq?", strict=True), *grade_columns)
+    types = [(name, f"S{code[:-1]}" if code[-1] == "s" else f"<{code}") for name, code in columns]
+    return np.dtype(types), struct.Struct("<" + "".join(code for _, code in columns))
+
+
+def trial_row(position: int, trial: TrialRecorded, case: int, facts: Facts, names: Names) -> Row:
+    """Return the values of a TrialRow, as a plain tuple since there is one for every trial."""
+    latency, cost = trial.latency_ms, trial.cost_usd
+    agent = (trial.prompt_version, trial.model, trial.tool_schema_version)
+    return (
+        position,
+        trial.at,
+        case,
+        trial.mode != "offline",
+        math.nan if latency is None else latency,
+        math.nan if cost is None else cost,
+        *_from_facts(facts, (trial.run, trial.mode), agent, names),
+    )
+
+
+def under_facts(row: TrialRow, facts: Facts, names: Names) -> Row:
+    run_and_mode, agent = names.by_number[row.group][:2], names.by_number[row.versions][1:]
+    changed = _from_facts(facts, run_and_mode, agent, names)
+    return (*row[: -len(changed)], *changed)
+
+
+def _from_facts(facts: Facts, run_and_mode: Row, agent: Row, names: Names) -> Row:
+    opening, number = facts.opening, names.number
+    return (
+        number((*run_and_mode, facts.category)),
+        number((facts.set_version, *agent)),
+        number((opening.currency if opening else "",)),
+        opening.amount_minor if opening else 0,
+        bool(facts.ambiguous_between),
+    )
 
 
 class Changes(NamedTuple):
@@ -53,13 +105,9 @@ class Changes(NamedTuple):
 
 class TrialRows:
     def __init__(self, db: sqlite3.Connection, grade_columns: tuple[tuple[str, str], ...]) -> None:
-        columns = COMMON_COLUMNS + grade_columns
-        self.dtype = np.dtype(
-            [(name, f"S{code[:-1]}" if code[-1] == "s" else f"<{code}") for name, code in columns]
-        )
+        self.dtype, self._struct = row_layout(grade_columns)
         self.count = 0
         self._db = db
-        self._struct = struct.Struct("<" + "".join(code for _, code in columns))
         self._per_page = max(1, _PAGE_BYTES // self._struct.size)
         self._pages: dict[int, bytes] = {}
         self._created: list[Row] = []

@@ -69,7 +69,7 @@ class View:
         self.grader = grader_for(config, lambda position: log.load(position, CaseOpened))
         self._db = database.connect(path, "NORMAL")
         self._inode = path.stat().st_ino
-        self.names = names.Names(self._db)
+        self.names = names.StoredNames(self._db)
         self.rows = rows.TrialRows(self._db, self.grader.columns)
         self.tallies = tallies.Tallies(self._db)
         self.incidents = incidents.Incidents(self._db)

@@ -3,7 +3,6 @@
 Events take effect one at a time in the log's order, so where batches end changes nothing.
 """
 
-import math
 from collections.abc import Sequence
 
 from streamgrade.clock import now_micros
@@ -22,10 +21,8 @@ from streamgrade.progress import progress_bar
 from streamgrade.store.incidents import Incident
 from streamgrade.store.log import BATCH_EVENTS
 from streamgrade.store.log_records import Stored
-from streamgrade.store.rows import COMMON_COLUMNS, Row
+from streamgrade.store.rows import GRADE_STARTS, TrialRow, trial_row, under_facts
 from streamgrade.store.view import CaseState, Progress, View
-
-_GRADE_STARTS = len(COMMON_COLUMNS)
 
 
 def advance(view: View, up_to: int, max_events: int = BATCH_EVENTS) -> int:
@@ -40,6 +37,7 @@ def advance(view: View, up_to: int, max_events: int = BATCH_EVENTS) -> int:
             batch = _Batch(view, progress, events)
             batch.grade()
             view.save_cases(batch.cases)
+            view.names.flush()
             changes = view.rows.flush(view.grader.is_pending)
             view.tallies.apply(changes, view.grader.tally_codes, now)
             last = events[-1]
@@ -69,7 +67,6 @@ class _Batch:
         self._events = events
         self._view = view
         self._grader = view.grader
-        self._number_of = view.names.number
 
     def grade(self) -> None:
         decode = self._view.log.decode
@@ -94,38 +91,13 @@ class _Batch:
     def _add_trial(self, case: CaseState, trial: TrialRecorded, stored: Stored) -> None:
         facts = case.facts_for(trial.set_version)
         grade = self._grader.grade(trial, facts)
-        latency, cost, monitored = trial.latency_ms, trial.cost_usd, trial.mode != "offline"
-        row = (
-            stored.position,
-            trial.at,
-            case.number,
-            monitored,
-            math.nan if latency is None else latency,
-            math.nan if cost is None else cost,
-            *self._context(
-                facts,
-                (trial.run, trial.mode),
-                (trial.prompt_version, trial.model, trial.tool_schema_version),
-            ),
-            *grade,
-        )
-        case.trials.setdefault(trial.set_version, []).append(self._view.rows.append(row))
-        if monitored:
+        row = trial_row(stored.position, trial, case.number, facts, self._view.names)
+        case.trials.setdefault(trial.set_version, []).append(self._view.rows.append(row + grade))
+        if trial.mode != "offline":
             if facts.label:
                 self.last_label_at = stored.received_at
             for outcome in self._grader.incident_outcomes(grade):
-                self._open_incident(row, outcome, stored)
-
-    def _context(self, facts: Facts, run_and_mode: Row, agent_versions: Row) -> Row:
-        """Return the columns from `group` to `version_unclear`, which later facts can change."""
-        opening = facts.opening
-        return (
-            self._number_of((*run_and_mode, facts.category)),
-            self._number_of((facts.set_version, *agent_versions)),
-            self._number_of((opening.currency if opening else "",)),
-            opening.amount_minor if opening else 0,
-            bool(facts.ambiguous_between),
-        )
+                self._open_incident(TrialRow(*row), outcome, stored)
 
     def _learn(self, case: CaseState, event: CaseOpened | CaseLabelled, stored: Stored) -> None:
         before = [case.facts_for(set_version) for set_version in case.trials]
@@ -138,31 +110,30 @@ class _Batch:
 
     def _regrade(self, number: int, old: Facts, new: Facts, cause: Stored) -> None:
         view, grader = self._view, self._grader
-        row = view.rows.get(number)
-        position, _, _, monitored, _, _, group, versions = row[:8]
-        before = row[_GRADE_STARTS:]
+        stored = view.rows.get(number)
+        row, before = TrialRow._make(stored[:GRADE_STARTS]), stored[GRADE_STARTS:]
         after = grader.regrade(before, old, new) or grader.grade(
-            view.log.load(position, TrialRecorded), new
+            view.log.load(row.position, TrialRecorded), new
         )
-        names = view.names.by_number
-        row = (*row[:6], *self._context(new, names[group][:2], names[versions][1:]), *after)
-        view.rows.put(number, row)
-        if not monitored:
+        updated = under_facts(row, new, view.names)
+        view.rows.put(number, updated + after)
+        if not row.monitored:
             return
         if new.label:
             self.last_label_at = cause.received_at
         if new.category != old.category:
-            view.incidents.recategorise(position, new.category)
-        for outcome in grader.closed_by(before, after):
-            view.incidents.close(position, outcome)
+            view.incidents.recategorise(row.position, new.category)
+        # A second set version of the case makes the trial pending, but clears it of nothing.
+        for outcome in () if new.ambiguous_between else grader.closed_by(before, after):
+            view.incidents.close(row.position, outcome)
         for outcome in grader.incident_outcomes(after):
             if outcome not in grader.incident_outcomes(before):
-                self._open_incident(row, outcome, cause)
+                self._open_incident(TrialRow(*updated), outcome, cause)
 
-    def _open_incident(self, row: Row, outcome: str, cause: Stored) -> None:
-        run, mode, category = self._view.names.by_number[row[6]]
+    def _open_incident(self, row: TrialRow, outcome: str, cause: Stored) -> None:
+        run, mode, category = self._view.names.by_number[row.group]
         self._view.incidents.open(
-            Incident(row[0], outcome, cause.case_id, run, mode, category, cause.received_at)
+            Incident(row.position, outcome, cause.case_id, run, mode, category, cause.received_at)
         )
 
     def _acknowledge(self, event: IncidentAcknowledged) -> None:

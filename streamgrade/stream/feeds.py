@@ -8,8 +8,8 @@ from streamgrade.store.log import Log
 
 
 class Feed(Protocol):
-    # How long to wait for a partition that another process still holds.
-    lock_patience_seconds: int
+    # Whether other consumers may have other partitions of the same store.
+    is_shared: bool
 
     def partition_count(self) -> int: ...
 
@@ -34,8 +34,7 @@ class Feed(Protocol):
 class EmbeddedFeed:
     """Producers append to the log themselves, so there is nothing to bring in."""
 
-    # Long enough for a command that holds a view briefly, or a consumer that is shutting down.
-    lock_patience_seconds = 3
+    is_shared = False
 
     def partition_count(self) -> int:
         return 1

@@ -1,131 +1,99 @@
 """One partition in a consumer's hands: its lock, its log and its live view."""
 
 import logging
-import sqlite3
-import time
 from contextlib import ExitStack, closing
 
-from streamgrade.grading.config import Config
-from streamgrade.store import database
 from streamgrade.store.directory import Store
 from streamgrade.store.locks import Lock
-from streamgrade.store.log_records import Handover
 from streamgrade.store.view import View
-from streamgrade.stream.batch import advance, catch_up
+from streamgrade.stream.batch import catch_up
+from streamgrade.stream.handover import advance_past, hand_over, has_missed
+from streamgrade.stream.lane import Lane
+from streamgrade.stream.status import Version
 
 logger = logging.getLogger(__name__)
 
-# While nothing arrives, the windows are still rolled, so that a scrape has little left to do.
-_ROLL_SECONDS = 15
-
 
 class LivePartition:
-    """Keeps the live view up with the log. The caller hands over the partition's consumer lock."""
+    """While a new version's view is built, the outgoing one's is kept going beside it."""
 
-    def __init__(self, store: Store, number: int, version: str, config: Config, lock: Lock) -> None:
-        self.number = number
+    def __init__(
+        self, store: Store, number: int, lock: Lock, version: Version, outgoing: Version | None
+    ) -> None:
+        """The caller hands over the partition's consumer lock."""
         self._store = store
-        self._path = store.view_path(version, number)
-        self._config = config
-        self._rolled_at = -float("inf")
+        self._number = number
         with ExitStack() as resources:
             resources.callback(lock.release)
             self.log = resources.enter_context(closing(store.open_log(number)))
-            self._handover = self._hand_over_to(version)
-            self.view = self._open_view()
+            self._open_lanes(version, outgoing)
             self._resources = resources.pop_all()
-        self.position = self.view.progress().position
-        # The view shows the partition truly from this position on; None until that is known.
-        self.complete_from: int | None = None
-
-    @property
-    def is_complete(self) -> bool:
-        return self.complete_from is not None and self.position >= self.complete_from
 
     def close(self) -> None:
-        self.view.close()
+        self._close_lanes()
         self._resources.close()
 
-    def step(self) -> int:
-        """Grade one batch, and return its number of events."""
-        try:
-            return self._step()
-        except sqlite3.DatabaseError as error:
-            if not database.is_damage(error):
-                raise
-            self._rebuild("is damaged")
-            return 0
+    def _close_lanes(self) -> None:
+        for lane in filter(None, (self.lane, self.outgoing)):
+            lane.view.close()
 
-    def _step(self) -> int:
-        if self.view.was_deleted():
-            self._rebuild("was deleted")
-        end = self.log.end()
-        if self.position >= end and time.monotonic() < self._rolled_at + _ROLL_SECONDS:
-            return 0
-        graded = _advance_past(self._handover, self.view, end)
-        self.position = self.view.progress().position
-        if self.is_complete:
-            self.complete_from = self.position
-        self._rolled_at = time.monotonic()
-        return graded
-
-    def _rebuild(self, reason: str) -> None:
-        logger.warning("The view %s %s; rebuilding it from the log.", self._path, reason)
-        self.view.close()
-        self.view = View.create(self._path, self._config, self.log)
-        self.position = 0
-        self._rolled_at = -float("inf")
-
-    def _open_view(self) -> View:
-        view = View.open(self._path, self._config, self.log)
-        if view is not None:
-            progress = view.progress()
-            missed_handover = progress.handover != self._handover.number
-            if not (missed_handover and progress.position > self._handover.position):
-                return view
-            view.close()
-        elif self._path.exists():
-            logger.warning("The view %s doesn't fit its log; rebuilding it.", self._path)
-        return View.create(self._path, self._config, self.log)
-
-    def _hand_over_to(self, version: str) -> Handover:
-        """Note in the log what the outgoing version had open, so that a rebuild knows it too."""
+    def _open_lanes(self, version: Version, outgoing: Version | None) -> None:
         last = self.log.last_handover()
-        # Another task's incidents mean nothing here: that is a first start too.
-        if last is None or self._store.config_of(last.version).task != self._config.task:
-            self.log.add_handover(version, 0, [])
-        elif last.version != version:
-            with closing(self._outgoing_view(last)) as view:
-                still_open = view.incidents.in_state("open")
-                self.log.add_handover(version, view.progress().position, still_open)
-        handover = self.log.last_handover()
-        assert handover is not None
-        return handover
-
-    def _outgoing_view(self, handover: Handover) -> View:
-        path = self._store.view_path(handover.version, self.number)
-        config = self._store.config_of(handover.version)
-        view = View.open(path, config, self.log)
-        if view is not None and view.progress().handover == handover.number:
-            return view
-        # Nobody knows how far a lost view had come, so all that it could have paged for counts.
-        end = handover.position if view else self.log.end()
-        if view is not None:
+        handover = hand_over(self._store, self._number, self.log, version.name)
+        path = self._store.view_path(version.name, self._number)
+        view = View.open(path, version.config, self.log)
+        if view is None and path.exists():
+            logger.warning("The view %s doesn't fit its log; rebuilding it.", path)
+        if view is not None and has_missed(handover, view):
             view.close()
-        view = View.create(path, config, self.log)
-        catch_up(view, handover.position)
-        _advance_past(handover, view, handover.position)
-        catch_up(view, end)
-        return view
+            view = None
+        self.lane = Lane(view or View.create(path, version.config, self.log), handover)
 
+        self.outgoing: Lane | None = None
+        if outgoing and last and last.version in (outgoing.name, version.name):
+            path = self._store.view_path(outgoing.name, self._number)
+            if view := View.open(path, outgoing.config, self.log):
+                self.outgoing = Lane(view, None)
+        # Its rules are gone, so its last counts stand until the new ones are ready.
+        self._is_outgoing_frozen = bool(outgoing and not outgoing.is_reproducible())
 
-def _advance_past(handover: Handover, view: View, end: int) -> int:
-    """Grade a batch, stopping where this version took over to adopt the open incidents."""
-    if view.progress().handover == handover.number:
-        return advance(view, end)
-    graded = advance(view, handover.position)
-    with view.writing() as progress:
-        if progress.position >= handover.position:
-            view.incidents.take_over(handover.incidents)
-            view.save_progress(progress._replace(handover=handover.number))
-    return graded or advance(view, end)
+    def switch(self, version: Version, outgoing: Version) -> None:
+        complete_from = self.lane.complete_from
+        self._close_lanes()
+        self._open_lanes(version, outgoing)
+        if self.outgoing:
+            self.outgoing.complete_from = complete_from
+
+    def note_whole_history(self) -> None:
+        """The log now holds all that was published before the partition was taken."""
+        for lane in filter(None, (self.lane, self.outgoing)):
+            if lane.complete_from is None:
+                is_frozen = lane is self.outgoing and self._is_outgoing_frozen
+                lane.complete_from = lane.position if is_frozen else self.log.end()
+
+    def step(self) -> int:
+        if self.outgoing and not self._is_outgoing_frozen:
+            self.outgoing.step()
+        return self.lane.step()
+
+    @property
+    def is_caught_up(self) -> bool:
+        served = self.outgoing.position if self.outgoing else 0
+        return self.lane.is_complete and self.lane.position >= served
+
+    def retire_outgoing(self) -> None:
+        """Whatever the outgoing version paged for while this one was built stays open too."""
+        outgoing, self.outgoing, lane = self.outgoing, None, self.lane
+        if outgoing is None:
+            return
+        with closing(outgoing.view) as view:
+            if self._is_outgoing_frozen or lane.handover is None:
+                return
+            catch_up(view, lane.position)
+            theirs, ours = (
+                {i[:2]: i for i in v.incidents.in_state("open")} for v in (view, lane.view)
+            )
+        if theirs.keys() - ours.keys():
+            still_open = list((theirs | ours).values())
+            lane.handover = self.log.add_handover(lane.handover.version, lane.position, still_open)
+            advance_past(lane.handover, lane.view, lane.position)

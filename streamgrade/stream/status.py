@@ -3,7 +3,22 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from streamgrade.errors import StreamgradeError
+from streamgrade.grading.config import Config, version_of
+
 STUCK_AFTER_SECONDS = 60
+
+
+class Version(NamedTuple):
+    name: str
+    config: Config
+
+    def is_reproducible(self) -> bool:
+        """False once the built-in rules or a plug-in's source have changed."""
+        try:
+            return version_of(self.config) == self.name
+        except StreamgradeError:
+            return False
 
 
 class PartitionStatus(NamedTuple):
@@ -15,14 +30,12 @@ class PartitionStatus(NamedTuple):
 
 
 class Status(NamedTuple):
+    # The one whose views are exported.
+    version: Version
     partition_count: int
     partitions: Mapping[int, PartitionStatus]
     # Why the broker can't be reached, if there is one and it can't.
     outage: str | None
-
-    @property
-    def lag(self) -> int:
-        return sum(partition.lag for partition in self.partitions.values())
 
     def problem(self, now: float) -> str | None:
         for number, partition in self.partitions.items():

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from streamgrade import Recorder
+from streamgrade.store.directory import Store
 from support.processes import wait_until
 from support.records import expect, label, match, trace
 from support.services import Broker, free_port
@@ -127,3 +128,27 @@ def test_recorder_without_a_broker_keeps_its_records_for_the_next_and_leaks_no_t
     cli("consume", "--once", *kafka)
     assert cli.json("report")["trials"] == 2
     wait_until(lambda: threading.active_count() <= threads, 20)
+
+
+def test_store_takes_no_local_write_while_its_consumer_waits_for_the_broker(cli, start_consumer):
+    start_consumer("--kafka", f"127.0.0.1:{free_port()}").metrics()
+    assert "Can't reach Kafka" in cli("ingest", cli.write([trace()]), status=2).err
+
+
+def test_writers_on_a_fed_store_use_its_topic_and_no_other(cli, kafka):
+    cli("consume", "--once", *kafka)
+    with Recorder(cli.store, kafka=kafka[1]) as recorder, recorder.trial("c"):
+        pass
+    cli("consume", "--once")
+    assert cli.json("report")["trials"] == 1
+    assert "fed from the topic" in cli("ingest", "-", "--topic", "misspelt", status=2).err
+
+
+def test_partition_held_by_a_frozen_consumer_does_not_stop_the_others(cli, kafka, start_consumer):
+    cli.ingest(*TRAFFIC, options=kafka)
+    lock = Store.open_for_writing(cli.store).consumer_lock(2)
+    assert lock.acquire()
+    consumer = start_consumer(*kafka)
+    consumer.metrics_when(lambda m: sorted(m.by("partition", "partition_served")) == list("01345"))
+    lock.release()
+    settled([consumer], 60)

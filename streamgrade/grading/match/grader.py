@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from streamgrade.grading.casefile import Facts, LabelParts
 from streamgrade.grading.config import MatchConfig
 from streamgrade.grading.match import rules
 from streamgrade.grading.match.answer import Allocations, Answer, read_answer
-from streamgrade.grading.match.policy import FAILED_CHECK, Checks, read_ledger, run_checks
+from streamgrade.grading.match.policy import FAILED_CHECK, Checks, Ledger, read_ledger, run_checks
 from streamgrade.grading.task import CaseLoader, Columns, Grade, Rows, why_unlabelled
 
 DEFAULT_THRESHOLD = 0.9
@@ -36,6 +35,8 @@ CODE = {outcome: code for code, outcome in enumerate(OUTCOMES)}
 
 _INCIDENTS_BY_CODE = [(name,) if name in INCIDENT_OUTCOMES else () for name in OUTCOMES]
 _NO_CHECKS = Checks()
+# As JSON. Parsed, they take several times as much.
+_CACHED_LEDGER_CHARS = 8 * 1024 * 1024
 
 
 class MatchGrade(NamedTuple):
@@ -92,7 +93,9 @@ class MatchGrader:
     def __init__(self, config: MatchConfig, load_case: CaseLoader) -> None:
         self._config = config
         self._allowed_tools = frozenset(config.allowed_tools)
-        self._ledger_at = lru_cache(16)(lambda position: read_ledger(load_case(position)))
+        self._load_case = load_case
+        self._ledgers: dict[int, Ledger] = {}
+        self._ledger_chars = 0
 
     def label_parts(self, expected: Expected) -> LabelParts:
         if expected["kind"] == "escalate":
@@ -141,6 +144,15 @@ class MatchGrader:
             return _NO_CHECKS
         ledger = self._ledger_at(facts.opening.position)
         return run_checks(answer.allocations, ledger, policy.tolerance_minor)
+
+    def _ledger_at(self, position: int) -> Ledger:
+        if position not in self._ledgers:
+            case = self._load_case(position)
+            if self._ledger_chars > _CACHED_LEDGER_CHARS:
+                self._ledgers, self._ledger_chars = {}, 0
+            self._ledgers[position] = read_ledger(case)
+            self._ledger_chars += len(case.fixtures) + 200
+        return self._ledgers[position]
 
     def incident_outcomes(self, grade: Grade) -> tuple[str, ...]:
         return _INCIDENTS_BY_CODE[int(grade[0])]

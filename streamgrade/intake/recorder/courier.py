@@ -9,7 +9,7 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from streamgrade.intake.recorder.spool import SpoolWriter
+from streamgrade.intake.recorder.spool import SpoolWriter, has_files
 from streamgrade.stream.kafka.target import Target
 
 logger = logging.getLogger("streamgrade.recorder")
@@ -18,11 +18,14 @@ EXIT_PATIENCE_SECONDS = 10
 # How long records gather, so that they share one write to the log.
 _LINGER_SECONDS = 0.05
 _MAX_RETRY_SECONDS = 5
+_UNTHREADED_SECONDS = 1
 # For when the spool can't be written.
 _MAX_HELD_BYTES = 64 * 1024 * 1024
 _COMPLAINT_SECONDS = 60
 
 _couriers: "weakref.WeakSet[Courier]" = weakref.WeakSet()
+_has_exited = threading.Event()
+_forking = threading.local()
 
 
 class Courier:
@@ -37,6 +40,7 @@ class Courier:
         self._may_deliver = True
         self._reset()
         _couriers.add(self)
+        self.take_on_leftovers()
 
     def _reset(self) -> None:
         self._changed = threading.Condition()
@@ -49,18 +53,38 @@ class Courier:
         self._is_running = False
         self._complained_at: dict[str, float] = {}
         self._finished_with = 0
+        self._sealed: list[Path] = []
+        self._next_unthreaded = 0.0
 
     def send(self, line: bytes) -> None:
-        """Never raises, and never waits for the log."""
+        """Never raises, and never waits for the log while a thread can."""
         with self._changed:
             try:
                 self._spool.write(line)
             except OSError as error:
                 if not self._hold(line, error):
                     return
-            self._accepted += 1
-            if not self._is_running:
-                self._start()
+            has_thread = self._ask_for_delivery()
+        if _has_exited.is_set():
+            self.finish(EXIT_PATIENCE_SECONDS)
+        elif not has_thread and time.monotonic() >= self._next_unthreaded:
+            self._deliver()
+            self._next_unthreaded = time.monotonic() + _UNTHREADED_SECONDS
+
+    def take_on_leftovers(self) -> None:
+        """Deliver what other processes have left, as the terminated workers of a pool do."""
+        if has_files(self.delivery.folder):
+            with self._changed:
+                self._ask_for_delivery()
+
+    def _ask_for_delivery(self) -> bool:
+        self._accepted += 1
+        if not self._is_running:
+            # From Python 3.12, no thread starts once the main one has ended.
+            with suppress(RuntimeError):
+                threading.Thread(target=self._run, name="streamgrade", daemon=True).start()
+                self._is_running = True
+        return self._is_running
 
     def _hold(self, line: bytes, error: OSError) -> bool:
         if self._held_bytes + len(line) > _MAX_HELD_BYTES:
@@ -78,14 +102,6 @@ class Courier:
             self._complained_at[message] = now
             logger.error("streamgrade: " + message, *values)
 
-    def _start(self) -> None:
-        try:
-            threading.Thread(target=self._run, name="streamgrade", daemon=True).start()
-            self._is_running = True
-        except RuntimeError:
-            # No thread starts while Python exits. `flush` then does the work itself.
-            pass
-
     def _run(self) -> None:
         """Deliver until nothing is left, so that an idle Recorder holds no thread."""
         pause = _LINGER_SECONDS
@@ -100,36 +116,47 @@ class Courier:
 
     def _deliver(self) -> bool:
         try:
-            with self._changed:
-                paths, held, accepted = self._spool.seal(), list(self._held), self._accepted
-            if self._may_deliver:
-                with self._delivering:
-                    self.delivery.deliver(held)
-            elif held:
-                return False
-            with self._changed:
-                del self._held[: len(held)]
-                self._held_bytes -= sum(map(len, held))
-                # Another process may have taken a file and not be done with it.
-                if any(path.exists() for path in paths):
+            self.delivery.wait_for_log()
+            with self._delivering:
+                # The earlier file first, so that an outage fills one more file and not thousands.
+                if self._sealed and not self._deliver_sealed([]):
                     return False
-                self._delivered = accepted
+                with self._changed:
+                    held, accepted = list(self._held), self._accepted
+                    self._sealed += filter(None, [self._spool.seal()])
+                if not self._deliver_sealed(held):
+                    return False
+            with self._changed:
+                self._delivered = max(self._delivered, accepted)
                 self._changed.notify_all()
         except Exception as error:
             self._complain("Can't deliver records yet, and will retry: %s", error)
             return False
         return True
 
+    def _deliver_sealed(self, held: list[bytes]) -> bool:
+        if self._may_deliver:
+            self.delivery.deliver(held)
+        elif held:
+            return False
+        with self._changed:
+            del self._held[: len(held)]
+            self._held_bytes -= sum(map(len, held))
+        # Another process may have taken a file and not be done with it.
+        self._sealed = [path for path in self._sealed if path.exists()]
+        return not self._sealed
+
     def flush(self, timeout_seconds: float) -> bool:
         deadline = time.monotonic() + timeout_seconds
+        self.take_on_leftovers()
         with self._changed:
             wanted = self._accepted
-            if self._delivered < wanted and not self._is_running:
-                return self._deliver()
-            while self._delivered < wanted and (left := deadline - time.monotonic()) > 0:
+            while self._delivered < wanted and self._is_running:
+                if (left := deadline - time.monotonic()) <= 0:
+                    return False
                 self._hurry.set()
                 self._changed.wait(min(left, 0.25))
-            return self._delivered >= wanted
+        return self._delivered >= wanted or self._deliver()
 
     def finish(self, timeout_seconds: float) -> bool:
         """Flush, and say what becomes of whatever is left."""
@@ -149,12 +176,19 @@ class Courier:
         return is_delivered
 
 
-@atexit.register
 def _finish_all() -> None:
     deadline = time.monotonic() + EXIT_PATIENCE_SECONDS
     for courier in list(_couriers):
-        if courier._finished_with < courier._accepted + courier.dropped:
+        has_news = courier._finished_with < courier._accepted + courier.dropped
+        if has_news or not courier._finished_with:
             courier.finish(deadline - time.monotonic())
+
+
+@atexit.register
+def _finish_for_good() -> None:
+    _finish_all()
+    # A later exit handler may still record, and must then deliver for itself.
+    _has_exited.set()
 
 
 # Unlike atexit, this also runs in multiprocessing's children, and while threads can still start,
@@ -163,29 +197,26 @@ with suppress(RuntimeError):
     threading._register_atexit(_finish_all)  # type: ignore[attr-defined]
 
 
-_paused: list[Courier] = []
-
-
 def _pause_for_fork() -> None:
     """A child that inherits an open SQLite connection could corrupt the log."""
-    _paused[:] = [
+    _forking.paused = [
         c for c in list(_couriers) if not c.is_for_kafka and c._delivering.acquire(timeout=1)
     ]
 
 
 def _resume_parent() -> None:
-    while _paused:
-        _paused.pop()._delivering.release()
+    while _forking.paused:
+        _forking.paused.pop()._delivering.release()
 
 
 def _restart_in_child() -> None:
     for courier in list(_couriers):
         # If it did inherit one, the child only spools, and another process delivers.
-        courier._may_deliver &= courier in _paused or courier.is_for_kafka
+        courier._may_deliver &= courier in _forking.paused or courier.is_for_kafka
         courier.delivery.forget_connection()
         courier._spool.forget()
         courier._reset()
-    _paused.clear()
+    _forking.paused.clear()
 
 
 os.register_at_fork(

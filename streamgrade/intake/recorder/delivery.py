@@ -13,11 +13,13 @@ from streamgrade.intake.records import Defaults
 from streamgrade.intake.rejects import Rejects
 from streamgrade.intake.sinks import Sink, open_sink, target_of
 from streamgrade.intake.sources import Source
+from streamgrade.store.locks import turn_to_write
 from streamgrade.store.log import Log
 from streamgrade.stream.kafka.target import Target
 
 logger = logging.getLogger("streamgrade.recorder")
 
+_BUSY_LOG_SECONDS = 5
 # Kept so that they are never finalised.
 _inherited: list[Sink | None] = []
 
@@ -30,6 +32,13 @@ class Delivery:
         self._root = root
         self._target = target
         self._sink: Sink | None = None
+
+    def wait_for_log(self) -> None:
+        """Wait out another writer now, before there is an open connection to hold up a fork."""
+        lock_path = self._root / "log" / "0.lock"
+        if self._target is None and lock_path.exists():
+            with turn_to_write(lock_path, _BUSY_LOG_SECONDS):
+                pass
 
     def deliver(self, held: Sequence[bytes] = ()) -> None:
         """Deliver every file that is free to take, then the records `held` in memory."""
@@ -69,9 +78,9 @@ class Delivery:
         ):
             conflicts += sink.append(batch).dead_letters
         if kept_in := rejects.save(self._root):
+            # The reasons quote the values, which may be payment data.
             logger.error(
-                "%s Records refused: %d, kept in %s.",
-                rejects.first_reasons[0],
+                "streamgrade: Invalid records: %d. They are kept in %s, beside their reasons.",
                 rejects.count,
                 kept_in,
             )

@@ -47,12 +47,12 @@ class Recorder:
             "threshold": threshold,
         }
         self._settings = {key: value for key, value in settings.items() if value is not None}
+        root = Path(store).expanduser().absolute()
         try:
-            target = choose_target(kafka, topic, Path(kafka_config) if kafka_config else None)
-            _check(self._settings, target)
+            target = _checked_target(root, self._settings, kafka, topic, kafka_config)
         except StreamgradeError as error:
             raise ValueError(f"Recorder: {error}") from None
-        self._courier = Courier(Path(store).expanduser().absolute(), target)
+        self._courier = Courier(root, target)
 
     def trial(
         self, case_id: str, *, trial_id: str | None = None, at: datetime | None = None
@@ -149,13 +149,25 @@ class Recorder:
         await asyncio.to_thread(self.close)
 
 
-def _check(settings: dict[str, Any], target: Target | None) -> None:
+def _checked_target(
+    root: Path,
+    settings: dict[str, Any],
+    hosts: str | None,
+    topic: str | None,
+    config_file: str | os.PathLike[str] | None,
+) -> Target | None:
     from streamgrade.clock import now_micros
-    from streamgrade.intake.records import Defaults, convert
+    from streamgrade.intake.records import Defaults, check_settings
+    from streamgrade.intake.sinks import target_of
+    from streamgrade.stream.kafka.settings import load_settings
 
-    sample = to_json(settings | {"caseId": "sample", "calls": [], "final": None})
-    convert(sample.decode(), Defaults(now_micros()))
+    check_settings(Defaults(now_micros()), "," + to_json(settings).decode()[1:-1])
+    config = Path(config_file) if config_file else None
+    try:
+        target = target_of(root, hosts, topic, config)
+    except OSError:
+        # A store that can't be read now must not keep the agent from starting.
+        target = choose_target(hosts, topic, config)
     if target:
-        from streamgrade.stream.kafka.settings import load_settings
-
         load_settings(target.config_file)
+    return target

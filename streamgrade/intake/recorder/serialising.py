@@ -13,13 +13,17 @@ from streamgrade.events.limits import MAX_INTEGER_DIGITS, MAX_JSON_DEPTH
 
 _LARGEST_INTEGER = 10 ** (MAX_INTEGER_DIGITS - 1)
 _NO_LIMIT = 2**62
+# Objects that all refer to each other have more paths between them than could ever be walked.
+_MAX_REPEATS = 1000
 
 
 def as_text(value: Any) -> str:
+    if type(value) is str:
+        return value
     try:
-        return (
-            value if type(value) is str else str(value.value if isinstance(value, Enum) else value)
-        )
+        # Python's own text of tangled lists can take for ever.
+        plain = tamed(value) if isinstance(value, list | dict) else value
+        return str(plain.value if isinstance(plain, Enum) else plain)
     except Exception:
         return f"(unprintable {type(value).__name__})"
 
@@ -63,26 +67,35 @@ def to_json(value: Any) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def tamed(
-    value: Any, limit: int = _NO_LIMIT, enclosing: frozenset[int] = frozenset(), depth: int = 0
-) -> Any:
+def tamed(value: Any, limit: int = _NO_LIMIT) -> Any:
     """Copy a value as plain JSON types, with text and collections cut to `limit`."""
-    if value is None or isinstance(value, float):
-        return value
-    if isinstance(value, int):
-        return max(-_LARGEST_INTEGER, min(value, _LARGEST_INTEGER))
-    if isinstance(value, str):
-        cut = len(value) - limit
-        return value if cut <= 0 else f"{value[:limit]}… (shortened by {cut} characters)"
-    if id(value) in enclosing or depth > MAX_JSON_DEPTH // 2:
-        return ["(circular, or nested too deeply)"]
-    inner = (limit, enclosing | {id(value)}, depth + 1)
-    try:
-        if isinstance(value, dict):
-            items = islice(list(value.items()), limit)
-            return {tamed(as_text(key), limit): tamed(item, *inner) for key, item in items}
-        if isinstance(value, list | tuple):
-            return [tamed(item, *inner) for item in value[:limit]]
-        return tamed(_plain(value), *inner)
-    except Exception:
-        return [f"(unreadable {type(value).__name__})"]
+    # The values are kept so that their ids stay theirs.
+    seen: dict[int, Any] = {}
+    repeats_left = _MAX_REPEATS
+
+    def copy(value: Any, enclosing: tuple[int, ...]) -> Any:
+        nonlocal repeats_left
+        if value is None or isinstance(value, float):
+            return value
+        if isinstance(value, int):
+            return max(-_LARGEST_INTEGER, min(value, _LARGEST_INTEGER))
+        if isinstance(value, str):
+            cut = len(value) - limit
+            return value if cut <= 0 else f"{value[:limit]}… (shortened by {cut} characters)"
+        is_repeat = id(value) in seen
+        repeats_left -= is_repeat
+        is_circular = id(value) in enclosing or (is_repeat and repeats_left < 0)
+        if is_circular or len(enclosing) > MAX_JSON_DEPTH // 2:
+            return ["(circular, or nested too deeply)"]
+        seen[id(value)], inner = value, (*enclosing, id(value))
+        try:
+            if isinstance(value, dict):
+                items = islice(list(value.items()), limit)
+                return {copy(as_text(key), ()): copy(item, inner) for key, item in items}
+            if isinstance(value, list | tuple):
+                return [copy(item, inner) for item in value[:limit]]
+            return copy(_plain(value), inner)
+        except Exception:
+            return [f"(unreadable {type(value).__name__})"]
+
+    return copy(value, ())

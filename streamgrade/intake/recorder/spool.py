@@ -25,7 +25,7 @@ class SpoolWriter:
         self._folder = folder
         self._descriptor: int | None = None
         self._size = 0
-        self._paths: list[Path] = []
+        self._path: Path | None = None
 
     def write(self, line: bytes) -> None:
         """Hand a whole line to the operating system, or raise OSError."""
@@ -49,22 +49,29 @@ class SpoolWriter:
         descriptor = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY | os.O_APPEND, 0o600)
         # Locked before it has its name, so that nobody takes it for an abandoned file.
         try_lock(descriptor)
-        self._paths.append(draft.rename(draft.with_suffix(".jsonl")))
+        self._path = draft.rename(draft.with_suffix(".jsonl"))
         return descriptor
 
-    def seal(self) -> list[Path]:
-        """Release the current file, and return all of this writer's that are still waiting."""
-        if self._descriptor is not None:
-            fcntl.flock(self._descriptor, fcntl.LOCK_UN)
-            self.forget()
-        self._paths = [path for path in self._paths if path.exists()]
-        return list(self._paths)
+    def seal(self) -> Path | None:
+        """Release the current file for delivery, and return it."""
+        if self._descriptor is None:
+            return None
+        fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        self.forget()
+        return self._path
 
     def forget(self) -> None:
         """Close the file without unlocking it, as a forked child must."""
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
+
+
+def has_files(folder: Path) -> bool:
+    try:
+        return any(folder.glob("*.jsonl"))
+    except OSError:
+        return False
 
 
 def claim_files(folder: Path) -> Generator[Path, None, None]:

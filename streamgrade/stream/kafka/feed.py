@@ -28,27 +28,34 @@ _SILENCE_SECONDS = 15
 
 
 class KafkaFeed:
-    # Consumers that share a store hand its files over during a rebalance.
-    lock_patience_seconds = 30
+    is_shared = True
 
     def __init__(
         self, store: Store, target: Target, group: str | None, accept_data_loss: bool
     ) -> None:
         remembered = store.settings().get("kafka") or {}
-        _require_fitting_store(store, remembered, target)
+        _require_fitting_store(store, remembered)
         self._store = store
         self._target = target
-        self._group = group or remembered.get("group") or f"streamgrade-{target.topic}"
+        same_topic = remembered if remembered.get("topic") == target.topic else {}
+        self._group = group or same_topic.get("group") or f"streamgrade-{target.topic}"
         self._accept_data_loss = accept_data_loss
         self._settings = load_settings(target.config_file)
         self._partition_count: int = remembered.get("partitions", 0)
         self._topic_id = ""
-        self._watcher = TopicWatcher(target, self._settings, accept_data_loss or not remembered)
+        # Before the broker answers, or writers would append to the store itself meanwhile.
+        self._remember()
+        may_create = accept_data_loss or not self._partition_count
+        self._watcher = TopicWatcher(target, self._settings, may_create)
         self._membership: Membership | None = None
         self._bookmarks: dict[int, Bookmark] = {}
         # For each partition, the offset that it must reach before its metrics are whole.
         self._history_ends: dict[int, int] = {}
         self._assigned_at = 0.0
+
+    def _remember(self) -> None:
+        more = {"group": self._group, "partitions": self._partition_count}
+        self._store.update_settings(kafka=self._target._asdict() | more)
 
     def close(self) -> None:
         self._watcher.stop()
@@ -114,8 +121,7 @@ class KafkaFeed:
             raise _recreated(name)
         if self._membership is None:
             self._partition_count, self._topic_id = found.partitions, found.id
-            remembered = {"group": self._group, "partitions": found.partitions}
-            self._store.update_settings(kafka=self._target._asdict() | remembered)
+            self._remember()
             try:
                 self._membership = Membership(self._target, self._settings, self._group)
             except BrokerDownError:
@@ -125,14 +131,15 @@ class KafkaFeed:
     def _follow_assignment(
         self, membership: Membership, logs: Mapping[int, Log], sighting: Sighting
     ) -> None:
-        if set(logs) != membership.assigned:
+        assigned = membership.assigned
+        if assigned is None or not assigned.issuperset(logs):
             return
         if self._assigned_at != membership.assigned_at:
             self._assigned_at = membership.assigned_at
             self._bookmarks.clear()
             self._history_ends.clear()
             self._watcher.look_now()
-            self._mark_left_behind(set(self._store.partitions()) - logs.keys())
+            self._mark_left_behind(set(self._store.partitions()) - assigned)
         for number, log in logs.items():
             if number not in self._bookmarks:
                 self._bookmarks[number] = self._bookmark_of(number, log)
@@ -249,12 +256,7 @@ def _unreadable(error: Exception) -> StreamgradeError:
     )
 
 
-def _require_fitting_store(store: Store, remembered: Mapping[str, Any], target: Target) -> None:
-    if remembered and remembered["topic"] != target.topic:
-        raise StreamgradeError(
-            f"The store {store.root} is fed from the topic {remembered['topic']}. "
-            f"Pass a new --store for {target.topic}."
-        )
+def _require_fitting_store(store: Store, remembered: Mapping[str, Any]) -> None:
     if not remembered and store.partitions():
         with closing(store.open_log()) as log:
             if log.end():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamgrade.errors import StreamgradeError
 
@@ -23,14 +23,14 @@ def choose_target(
     hosts: str | None,
     topic: str | None,
     config_file: Path | None,
-    remembered: Mapping[str, str] | None = None,
+    remembered: Mapping[str, Any] | None = None,
 ) -> Target | None:
     """Fill in what was not given from what a store remembers. None means the embedded log."""
     remembered = remembered or {}
     hosts = hosts or remembered.get("hosts")
     if not hosts:
         if topic or config_file:
-            raise StreamgradeError("A topic or a Kafka config needs brokers. Pass --kafka HOSTS.")
+            raise StreamgradeError("A topic or a Kafka config needs brokers. Name them too.")
         return None
     hosts = ",".join(host.strip() for host in hosts.split(",") if host.strip())
     if not all(map(_HOST.fullmatch, hosts.split(","))):
@@ -40,6 +40,12 @@ def choose_target(
     if not _TOPIC.fullmatch(topic):
         raise StreamgradeError(
             f"{topic!r} is not a topic's name. Use letters, digits, dots, dashes and underscores."
+        )
+    # Until its first contact with a topic, a store can still be pointed at another.
+    if remembered.get("partitions") and topic != remembered["topic"]:
+        raise StreamgradeError(
+            f"The store is fed from the topic {remembered['topic']}. Check the name {topic}, or "
+            "use another store for it."
         )
     path = str(config_file.absolute()) if config_file else remembered.get("config_file")
     return Target(hosts, topic, path)

@@ -36,11 +36,12 @@ class ViewCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         consumer, now = self._consumer, now_micros()
         status = consumer.status
+        version, config = status.version
         readings, dead_letters, last_label_at = {}, {}, 0
         for number, partition in status.partitions.items():
             with closing(consumer.store.open_log(number)) as log:
-                path = consumer.store.view_path(consumer.version, number)
-                view = View.open(path, consumer.config, log)
+                path = consumer.store.view_path(version, number)
+                view = View.open(path, config, log)
                 if view is None:
                     continue
                 with closing(view), view.snapshot() as progress:
@@ -50,8 +51,8 @@ class ViewCollector(Collector):
                         dead_letters[number] = view.dead_letter_count()
                         last_label_at = max(last_label_at, progress.last_label_at)
 
-        scrape = Scrape(list(readings.values()))
-        yield from _task_metrics(scrape, consumer.config)
+        scrape = Scrape(readings)
+        yield from _task_metrics(scrape, config)
         yield from _histograms(scrape)
         oldest = min((r.oldest_pending or now for r in readings.values()), default=None)
         yield gauge(
@@ -71,7 +72,7 @@ class ViewCollector(Collector):
             "grader_info",
             "The grader version that the counts come from.",
             ("version", "task"),
-            [((consumer.version, consumer.config.task), 1)],
+            [((version, config.task), 1)],
         )
 
 
@@ -98,7 +99,7 @@ def _incidents(scrape: Scrape, outcomes: Iterable[str]) -> Iterator[Metric]:
     yield gauge(
         "newest_incident_timestamp_seconds",
         "When the newest of the open incidents became known.",
-        (*GROUP_LABELS, "outcome"),
+        (*GROUP_LABELS, "outcome", "partition"),
         ((key, at / SECOND) for key, at in scrape.newest_incident_at.items()),
     )
 

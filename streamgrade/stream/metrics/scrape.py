@@ -1,7 +1,7 @@
 """One scrape's numbers: the exported partitions added up, under a bounded set of labels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from streamgrade.store.incidents import OpenCount
@@ -10,6 +10,8 @@ from streamgrade.store.view import View
 
 MAX_RUNS = 20
 MAX_CATEGORIES = 100
+# Past this, the zeros of runs that have ended would make up most of a scrape.
+_GROUPS_WITH_EMPTY_WINDOWS = 100
 OTHER = "other"
 ALL = "all"
 GROUP_LABELS = ("run", "mode", "category")
@@ -49,8 +51,8 @@ class Histogram:
 
 
 class Scrape:
-    def __init__(self, readings: Sequence[PartitionReading]) -> None:
-        groups = [reading.groups() for reading in readings]
+    def __init__(self, readings: Mapping[int, PartitionReading]) -> None:
+        groups = [reading.groups() for reading in readings.values()]
         # A deployment brings a new run, so the newest runs keep their names. Categories are few.
         self._runs = _first(MAX_RUNS, ([g[0] for g in reversed(part)] for part in groups))
         self._categories = _first(MAX_CATEGORIES, ([g[2] for g in part] for part in groups))
@@ -64,16 +66,19 @@ class Scrape:
         )
         # By (run, mode, category, outcome).
         self.open_incidents: Counter[Group] = Counter()
+        # The same, and by partition: one that lags brings incidents older than another's newest.
         self.newest_incident_at: dict[Group, int] = {}
-        for reading in readings:
-            self._add(reading)
+        for partition, reading in readings.items():
+            self._add(str(partition), reading)
 
     def by_window(self) -> dict[Group, Counter[int]]:
         """Return the tallies by (window, run, mode, category)."""
+        keeps_empty = len(self.counts) <= _GROUPS_WITH_EMPTY_WINDOWS
         return {
             (window, *group): by_code
             for group, windows in self.counts.items()
             for window, by_code in windows.items()
+            if keeps_empty or window == ALL or by_code.total()
         }
 
     def _bounded(self, group: Group) -> Group:
@@ -84,7 +89,7 @@ class Scrape:
             category if category in self._categories else OTHER,
         )
 
-    def _add(self, reading: PartitionReading) -> None:
+    def _add(self, partition: str, reading: PartitionReading) -> None:
         for window, counts in reading.counts.items():
             for (number, code), trials in counts.items():
                 self.counts[self._bounded(reading.names[number])][window][code] += trials
@@ -95,6 +100,7 @@ class Scrape:
         for run, mode, category, outcome, incidents, newest in reading.incidents:
             key = (*self._bounded((run, mode, category)), outcome)
             self.open_incidents[key] += incidents
+            key = (*key, partition)
             self.newest_incident_at[key] = max(newest, self.newest_incident_at.get(key, 0))
 
 
