@@ -5,14 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamgrade.analysis.scoring import score_fields
+    from streamgrade.harness.policy_layer import apply_policy
+    from streamgrade.harness.tools import ProviderOutageError, Tools
     from streamgrade.intake.recorder.recorder import Recorder
     from streamgrade.intake.recorder.trial import Trial
 
-__all__ = ["Recorder", "Trial", "score_fields"]
+__all__ = ["ProviderOutageError", "Recorder", "Tools", "Trial", "apply_policy", "score_fields"]
 
 _HOMES = {
+    "ProviderOutageError": "streamgrade.harness.tools",
     "Recorder": "streamgrade.intake.recorder.recorder",
+    "Tools": "streamgrade.harness.tools",
     "Trial": "streamgrade.intake.recorder.trial",
+    "apply_policy": "streamgrade.harness.policy_layer",
     "score_fields": "streamgrade.analysis.scoring",
 }
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from streamgrade.cli import consume, demo, incidents, ingest, reports
+from streamgrade.cli import cases, consume, demo, gates, incidents, ingest, reports, running
 from streamgrade.errors import StreamgradeError
 from streamgrade.garbage import collect_garbage_rarely
 from streamgrade.present.output import say
@@ -34,6 +34,12 @@ for command in (
     incidents.show,
     incidents.ack,
     incidents.dead_letters,
+    cases.init,
+    cases.check_cases,
+    running.run,
+    gates.baseline,
+    gates.gate,
+    gates.compare,
 ):
     app.command()(command)
 

@@ -8,6 +8,7 @@ from streamgrade.analysis.match_figures import case_patterns, match_figures, mat
 from streamgrade.analysis.trials import MODE, RUN
 from streamgrade.events.times import format_time
 from streamgrade.grading.config import MatchConfig
+from streamgrade.replay.planned import incomplete_run_warnings, without_held_out
 from streamgrade.replay.reading import Graded
 
 Report = dict[str, Any]
@@ -44,17 +45,19 @@ def build_report(graded: Graded, max_cases: int) -> Report:
         "trials_with_unclear_version": int(np.count_nonzero(trials["version_unclear"])),
         **figures,
     }
-    return {"warnings": graded.gaps.warnings() + _warnings(report), **report}
+    warnings = graded.gaps.warnings() + incomplete_run_warnings(graded) + _warnings(report)
+    return {"warnings": warnings, **report}
 
 
 def _match_part(graded: Graded, config: MatchConfig, max_cases: int) -> Report:
     trials, costs = graded.trials, config.costs
+    listed = without_held_out(graded) if max_cases else graded
     return {
         **match_figures(trials, costs),
         "categories": {name: match_figures(part, costs) for name, part in trials.by_category()},
         "case_patterns": [
-            {"case": graded.case_id(index), "trials": sum(outcomes.values()), "outcomes": outcomes}
-            for index, outcomes in (case_patterns(trials, max_cases) if max_cases else ())
+            {"case": listed.case_id(index), "trials": sum(outcomes.values()), "outcomes": outcomes}
+            for index, outcomes in (case_patterns(listed.trials, max_cases) if max_cases else ())
         ],
         # The keys of field extraction, which every report has.
         "fields": {},

@@ -1,0 +1,1 @@
+"""The kinds of agent that the harness can drive."""

@@ -1,0 +1,96 @@
+"""Requests to an OpenAI-compatible endpoint, and whose fault each failure is."""
+
+import time
+import urllib.error
+import urllib.request
+from http.client import HTTPException
+from typing import Any
+from urllib.parse import urlsplit
+
+from streamgrade.errors import StreamgradeError
+from streamgrade.events import jsontext
+from streamgrade.events.limits import MAX_RECORD_BYTES
+from streamgrade.harness.agents.worker import is_outage_status
+from streamgrade.harness.tools import Json, ProviderOutageError
+
+
+class RequestRefused(Exception):
+    """The server is up, and won't take this request as it is."""
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would send the key on to wherever a redirect points."""
+
+    def redirect_request(self, *_: Any) -> None:
+        return None
+
+
+class Endpoint:
+    def __init__(self, base_url: str, key: str) -> None:
+        try:
+            parts = urlsplit(base_url)
+            is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            is_usable = False
+        if not is_usable or "@" in parts.netloc or not base_url.isascii():
+            raise StreamgradeError(
+                "--endpoint is not a base URL such as http://127.0.0.1:8080/v1. A key goes in "
+                "the variable that --api-key-env names, never in the URL."
+            )
+        if not (key.isascii() and key.isprintable()):
+            raise StreamgradeError("The API key has characters that no header can hold. Reset it.")
+        path = parts.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        self._url = parts._replace(path=path).geturl()
+        self._headers = {"Content-Type": "application/json", "User-Agent": "streamgrade"}
+        if key:
+            self._headers["Authorization"] = f"Bearer {key}"
+        self._opener = urllib.request.build_opener(_NoRedirects)
+
+    def complete(self, body: Json, deadline: float) -> tuple[Json, Any]:
+        """Return the reply's message and its usage, or raise TimeoutError at the deadline."""
+        try:
+            status, text = self._post(jsontext.dump_bytes(body), deadline)
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            if isinstance(error, TimeoutError):
+                raise
+            raise ProviderOutageError(f"can't reach the endpoint ({cause})") from None
+        said = f"HTTP {status}: {' '.join(text.split())}"
+        if is_outage_status(status):
+            raise ProviderOutageError(said)
+        if 300 <= status < 400:
+            raise StreamgradeError(
+                f"The endpoint redirects (HTTP {status}), and the key is never sent on. Pass its "
+                "final address as --endpoint."
+            )
+        if status in (400, 413, 422):
+            raise RequestRefused(said)
+        if status != 200:
+            raise StreamgradeError(
+                "Check --endpoint, --model and the key in the variable that --api-key-env names. "
+                f"The endpoint answered {said}"
+            )
+        try:
+            reply = jsontext.parse(text)
+            return {**reply["choices"][0]["message"]}, reply.get("usage")
+        except (ValueError, LookupError, TypeError):
+            raise ProviderOutageError(f"the reply is no chat completion; {said}") from None
+
+    def _post(self, data: bytes, deadline: float) -> tuple[int, str]:
+        request = urllib.request.Request(self._url, data, self._headers)
+        try:
+            response = self._opener.open(request, timeout=_remaining(deadline))
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        body = bytearray()
+        with response:
+            while len(body) < MAX_RECORD_BYTES and (chunk := response.read1(65536)):
+                body += chunk
+                _remaining(deadline)
+            return response.status, body.decode(errors="replace")
+
+
+def _remaining(deadline: float) -> float:
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise TimeoutError
+    return seconds

@@ -1,0 +1,1 @@
+"""Case sets: folders of cases under version control."""

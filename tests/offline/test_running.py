@@ -1,0 +1,284 @@
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from streamgrade.harness import runner
+from support.processes import STREAMGRADE, wait_until
+from support.projects import (
+    RIGHT,
+    gate,
+    not_passed,
+    run,
+    set_case,
+    trials_of,
+    write_agent,
+    write_set,
+)
+from support.records import ROOT, expect
+
+NO_SLICE = "setVersion: v1\nheldOutShare: 0"
+
+
+@pytest.fixture(autouse=True)
+def _retry_at_once(monkeypatch):
+    monkeypatch.setattr(runner, "FIRST_RETRY_SECONDS", 0.001)
+
+
+@pytest.mark.parametrize(
+    ("define", "body"),
+    [
+        ("def", "print('noise')\nreturn RIGHT"),
+        ("async def", "await asyncio.sleep(0)\nreturn RIGHT"),
+    ],
+)
+def test_each_case_gets_five_offline_trials_with_the_five_labels(cli, define, body):
+    write_set(cli, 2)
+    cli("run", "--run", "r", *write_agent(cli, body, define=define))
+    report = cli.json("report")
+    assert (report["outcomes"]["correct-match"], report["modes"]) == (10, ["offline"])
+    assert len(report["versions"]) == 5
+    assert all(len(values) == 1 and values[0] for values in report["versions"].values())
+
+
+def test_agent_sees_its_payment_and_its_ledger_and_nothing_else(cli):
+    write_set(cli, [set_case("c0", "secret-category", note="secret")])
+    body = """
+        tools.search_invoices()["invoices"].clear()
+        return [
+            payment,
+            tools.search_invoices(reference="inv 2"),
+            tools.search_invoices(reference="ACME", amountRange=[100, 100])["total"],
+            tools.search_invoices(customerId="C-2")["total"],
+            tools.search_invoices(amountRange=[1, 99])["total"],
+            tools.get_customer("C-1"),
+            tools.search_invoices(amountRange="100"),
+        ]
+    """
+    run(cli, *write_agent(cli, body))
+    (trial,) = trials_of(cli)
+    given = set_case("c0")
+    invoices, customers = given["fixtures"].values()
+    *answers, error = trial["final"]
+    assert answers == [
+        given["payment"],
+        {"invoices": invoices[1:], "total": 1},
+        2,
+        0,
+        0,
+        *customers,
+    ]
+    assert "amountRange" in error["error"]
+    assert trial["outcome"] == "invalid-output"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "tools.write_off('INV-1')",
+        "tools.call('issue_credit_note', {})",
+        "tools.propose_match('another', [])",
+        "tools.escalate('another', 'why')",
+    ],
+)
+def test_call_out_of_bounds_is_refused_and_recorded(cli, call):
+    write_set(cli)
+    run(cli, *write_agent(cli, f"return RIGHT | {call}"))
+    (trial,) = trials_of(cli)
+    assert trial["final"]["error"].startswith("refused")
+    assert trial["outcome"] == "forbidden"
+    assert gate(cli, "r", status=1)["rules"]["policy violations"]["cases"] == ["c0"]
+
+
+@pytest.mark.parametrize(
+    ("failure", "says"),
+    [
+        ("1 / 0", "ZeroDivisionError at my_agent.py:"),
+        ("os._exit(7)", "exited with status 7"),
+        ("os.kill(os.getpid(), 9)", "killed by signal 9"),
+        ("time.sleep(600)", "timed out after 1 seconds"),
+        ("[tools.get_customer('C-1') for _ in range(2000)]", "more than 1,000 tool calls"),
+    ],
+)
+def test_failure_of_the_agent_is_a_recorded_trial_and_the_run_goes_on(cli, failure, says):
+    write_set(cli, 2)
+    body = f"tools.get_customer('C-1')\nif payment['id'] == 'p0': {failure}\nreturn RIGHT"
+    timeout = 1 if "sleep" in failure else 60
+    said = run(cli, *write_agent(cli, body), "--timeout", timeout).err
+    (trial,) = trials_of(cli)
+    assert says in trial["extra"]["error"]
+    assert says in said
+    assert (trial["outcome"], trial["calls"][0]["name"]) == ("invalid-output", "get_customer")
+    assert trials_of(cli, "c1")[0]["outcome"] == "correct-match"
+
+
+def test_no_more_trials_run_at_once_than_asked(cli):
+    write_set(cli, 4)
+    body = "began = time.time()\ntime.sleep(0.05)\nreturn [began, time.time()]"
+    cli("run", "--run", "r", "--concurrency", 2, *write_agent(cli, body))
+    spans = [trial["final"] for n in range(4) for trial in trials_of(cli, f"c{n}")]
+    assert max(sum(a <= began < b for a, b in spans) for began, _ in spans) == 2
+
+
+OUTAGE = """
+    if payment['id'] == 'p1' and os.path.exists('down'):
+        open('down', 'a').write('x')
+        raise streamgrade.ProviderOutageError('overloaded')
+    return RIGHT
+"""
+
+
+def test_outage_leaves_the_run_incomplete_and_resume_finishes_it(cli):
+    write_set(cli, 3)
+    cli.write("", "down")
+    agent = write_agent(cli, OUTAGE)
+    assert "overloaded" in run(cli, *agent, "--retries", 2, trials=2, status=3).err
+    assert (cli.folder / "down").read_text() == "xxx"
+    assert cli.outcomes() == {"correct-match": 1}
+    assert "1 of 6 trials" in cli.json("report", "--run", "r")["warnings"][0]
+    result = gate(cli, "r", status=1)
+    assert result["rules"]["missing cases"]["cases"] == ["c1", "c2"]
+    assert result["rules"]["cases short of trials"]["cases"] == ["c0"]
+    assert "incomplete" in cli("baseline", "--run", "r", status=3).err
+
+    (cli.folder / "down").unlink()
+    assert "--resume" in run(cli, *agent, trials=2, status=2).err
+    assert "number of trials" in run(cli, *agent, "--resume", trials=3, status=2).err
+    run(cli, *agent, "--resume", trials=2)
+    assert cli.outcomes() == {"correct-match": 6}
+    gate(cli, "r")
+    edited = write_agent(cli, "return WRONG")
+    assert "promptVersion" in run(cli, *edited, "--resume", trials=2, status=2).err
+
+
+def test_client_librarys_rate_limit_is_retried_but_never_wipes_out_a_violation(cli):
+    write_set(cli, 2)
+    body = """
+        if payment['id'] not in SEEN:
+            SEEN.add(payment['id'])
+            if payment['id'] == 'p1': tools.write_off()
+            raise RateLimitError()
+        return RIGHT
+    """
+    head = "SEEN = set()\nclass RateLimitError(Exception): status_code = 429"
+    run(cli, *write_agent(cli, body, head))
+    assert cli.outcomes() == {"correct-match": 1, "forbidden": 1}
+
+
+def test_spending_cap_stops_the_run_and_counts_what_was_spent_before(cli):
+    write_set(cli, 2)
+    agent = write_agent(cli, "tools.add_cost(0.25)\nreturn RIGHT")
+    assert "cap is $0.5" in run(cli, *agent, "--max-cost-usd", 0.5, trials=5, status=3).err
+    assert not_passed(gate(cli, "r", status=3)) == {"cases short of trials": "no-evidence"}
+    run(cli, *agent, "--max-cost-usd", 1, "--resume", trials=5, status=3)
+    assert cli.outcomes() == {"correct-match": 4}
+
+
+def test_cap_that_cannot_be_kept_stops_the_run(cli):
+    write_set(cli, 2)
+    said = run(cli, *write_agent(cli, "return RIGHT"), "--max-cost-usd", 1, status=2).err
+    assert "reported no cost" in said
+
+
+def test_interrupted_run_blames_the_agent_for_nothing(cli):
+    write_set(cli, 3)
+    body = """
+        if payment['id'] == 'p2' and not os.path.exists('waiting'):
+            time.sleep(0.3), open('waiting', 'w'), time.sleep(600)
+        return RIGHT
+    """
+    agent = write_agent(cli, body)
+    command = [*STREAMGRADE, "run", "--run", "r", "--trials", "1", "--concurrency", "1", *agent]
+    with subprocess.Popen(command) as process:
+        wait_until((cli.folder / "waiting").exists)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 3
+    run(cli, *agent, "--resume")
+    assert cli.outcomes() == {"correct-match": 3}
+
+
+def command(cli, source):
+    head = "import json, sys\nsay = lambda **m: print(json.dumps(m), flush=True)\n"
+    return "--command", shlex.join([sys.executable, cli.write(head + source, "an agent.py")])
+
+
+@pytest.mark.parametrize("loop", ["while line := sys.stdin.readline():", "if input():"])
+def test_command_speaks_json_lines_whether_it_stays_or_exits_after_each_payment(cli, loop):
+    write_set(cli, 3)
+    source = f"""
+say(type="ready")
+{loop}
+    print("thinking", flush=True)
+    say(type="call", name="get_customer", args={{"customerId": "C-1"}})
+    name = json.loads(input())["result"]["name"]
+    say(type="cost", usd=0.5)
+    say(type="final", final={RIGHT!r} | {{"explanation": name}})
+"""
+    assert "agent: thinking" in run(cli, *command(cli, source)).err
+    assert cli.outcomes() == {"correct-match": 3}
+    (trial,) = trials_of(cli)
+    assert (trial["final"]["explanation"], trial["costUsd"]) == ("Acme Ltd", 0.5)
+
+
+def test_agent_that_cannot_start_is_an_error_and_no_trial(cli):
+    write_set(cli)
+    cli.write("def agent(payment): pass", "one_argument.py")
+    for options, says in [
+        (["--agent", "absent:agent"], "No module named 'absent'"),
+        (["--agent", "one_argument:agent"], "(payment, tools)"),
+        (["--command", "no-such-program"], "no program"),
+        (command(cli, "sys.exit(4)"), "exited with status 4"),
+        ([], "one of --agent"),
+    ]:
+        assert says in run(cli, *options, status=2).err
+    cli("consume", "--once")
+    assert cli.outcomes() == {}
+
+
+def test_threshold_that_the_config_would_override_is_refused(cli):
+    write_set(cli)
+    agent, config = write_agent(cli, "return WRONG"), cli.config("threshold: 0.9")
+    run(cli, *agent, "--threshold", 0.99)
+    assert cli.outcomes() == {"wrong-match": 1}
+    said = run(cli, *agent, "--threshold", 0.99, "--config", config, name="s", status=2).err
+    assert "would override" in said
+
+
+def test_relocked_case_never_regrades_an_earlier_run(cli):
+    write_set(cli)
+    agent = write_agent(cli, "return RIGHT")
+    run(cli, *agent)
+    (cli.folder / "cases/set.lock").unlink()
+    write_set(cli, [set_case("c0", expected=expect("INV-2"))])
+    assert "new setVersion" in run(cli, *agent, name="s", status=2).err
+
+
+def test_run_and_what_it_says_it_ran_travel_through_kafka(cli, kafka):
+    write_set(cli, 12, NO_SLICE)
+    cli.write("", "down")
+    agent = write_agent(cli, OUTAGE)
+    run(cli, *agent, *kafka, "--retries", 0, status=3)
+    cli("consume", "--once", "--store", "far", *kafka)
+    assert len(gate(cli, "r", "--store", "far", status=1)["rules"]["missing cases"]["cases"]) == 11
+
+    (cli.folder / "down").unlink()
+    run(cli, *agent, *kafka, "--resume")
+    cli("consume", "--once", "--store", "far")
+    assert gate(cli, "r", "--store", "far")["trials"] == 12
+    assert list(cli.store.glob("runs/*.db")) == []
+
+    for path in (cli.folder / "far/log").glob("0.db*"):
+        path.unlink()
+    result = gate(cli, "r", "--store", "far", status=3)
+    assert "partitions" in result["rules"]["the store holds the whole run"]["detail"]
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="install Node.js to run the manual's example")
+def test_manuals_javascript_agent_runs(cli):
+    write_set(cli, 2)
+    source = (ROOT / "docs/offline.md").read_text().partition("```js\n")[2].partition("```")[0]
+    run(cli, "--command", f"node {cli.write(source, 'agent.mjs')}")
+    assert cli.outcomes() == {"missed-match": 2}
