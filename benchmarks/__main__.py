@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.harness import Settings, show
 
-SUITES = ["commands", "through_kafka", "extraction"]
+SUITES = ["commands", "through_kafka", "extraction", "offline_runs"]
 
 
 def main() -> None:
