@@ -8,6 +8,7 @@ GROUP = "job, run, mode, category"
 # An extractor's incidents name their field, as in wrong:total.
 CRITICAL_FIELD = "(wrong|hallucinated):.+"
 FORBIDDEN_LABEL = "forbidden:.+"
+ANY_OUTCOME = ".+"
 
 # Each rate is the first outcome's share of them all.
 _FIELD_RATES = {
@@ -43,6 +44,30 @@ SECONDS_WITHOUT_LABELS = """clamp_min(
 def total(metric: str, *matchers: str, by: str = GROUP) -> str:
     """Add a metric up over the consumers, each of which has only its own partitions' share."""
     return f"sum by ({by}) (streamgrade_{metric}{{{', '.join(matchers)}}})"
+
+
+def or_zero(count: str) -> str:
+    """Give every group a value, though it has no series for an outcome that it never had."""
+    groups = total("labelled_trials", 'window="all"')
+    return f"({count}\n  or 0 * {groups})"
+
+
+def of_task(metric: str, outcomes: str, *, of_plugins: bool) -> str:
+    """Select the series of plug-ins, or of the built-in tasks, whose outcomes' names may clash."""
+    return (
+        f'streamgrade_{metric}{{outcome=~"{outcomes}"}} {"and" if of_plugins else "unless"} '
+        'on (job, instance) streamgrade_grader_info{task=~".+:.+"}'
+    )
+
+
+def open_count(outcomes: str, *, of_plugins: bool) -> str:
+    series = of_task("open_incidents", outcomes, of_plugins=of_plugins)
+    return or_zero(f"sum by ({GROUP}) ({series})")
+
+
+def grader_errors() -> str:
+    """Count over all time: a late label can make the grader fail on a trial of any age."""
+    return or_zero(total("trials", 'outcome="grader-error"'))
 
 
 def auto_applied_labelled(*matchers: str, by: str = GROUP) -> str:

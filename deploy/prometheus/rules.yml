@@ -6,16 +6,21 @@ groups:
         expr: |-
           (
           last_over_time((
-            sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"}) > 0
-            or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"})
+            (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"wrong-match-auto"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"})) > 0
+            or (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"wrong-match-auto"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
               and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
           )[15m:5s])
           * on (job, run, mode, category) group_right ()
           count_values by (job, run, mode, category) (
             "newest",
-            max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome="wrong-match-auto"})[60m:5s])
+            sum by (job, run, mode, category) (round(1e6 * max_over_time(
+              max by (job, run, mode, category, partition) (streamgrade_newest_incident_timestamp_seconds{outcome=~"wrong-match-auto"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})[60m:5s]
+            )) % 1e12)
           )
-          or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"})
+          or on (job, run, mode, category) 0 * (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"wrong-match-auto"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
           ) > 0
         labels:
           app: streamgrade
@@ -28,16 +33,21 @@ groups:
         expr: |-
           (
           last_over_time((
-            sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"}) > 0
-            or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"})
+            (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"})) > 0
+            or (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
               and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
           )[15m:5s])
           * on (job, run, mode, category) group_right ()
           count_values by (job, run, mode, category) (
             "newest",
-            max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome="forbidden"})[60m:5s])
+            sum by (job, run, mode, category) (round(1e6 * max_over_time(
+              max by (job, run, mode, category, partition) (streamgrade_newest_incident_timestamp_seconds{outcome=~"forbidden"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})[60m:5s]
+            )) % 1e12)
           )
-          or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"})
+          or on (job, run, mode, category) 0 * (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
           ) > 0
         labels:
           app: streamgrade
@@ -111,16 +121,21 @@ groups:
         expr: |-
           (
           last_over_time((
-            sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"}) > 0
-            or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"})
+            (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"})) > 0
+            or (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
               and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
           )[15m:5s])
           * on (job, run, mode, category) group_right ()
           count_values by (job, run, mode, category) (
             "newest",
-            max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome=~"(wrong|hallucinated):.+"})[60m:5s])
+            sum by (job, run, mode, category) (round(1e6 * max_over_time(
+              max by (job, run, mode, category, partition) (streamgrade_newest_incident_timestamp_seconds{outcome=~"(wrong|hallucinated):.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})[60m:5s]
+            )) % 1e12)
           )
-          or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"})
+          or on (job, run, mode, category) 0 * (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
           ) > 0
         labels:
           app: streamgrade
@@ -133,16 +148,21 @@ groups:
         expr: |-
           (
           last_over_time((
-            sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"}) > 0
-            or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"})
+            (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"})) > 0
+            or (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
               and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
           )[15m:5s])
           * on (job, run, mode, category) group_right ()
           count_values by (job, run, mode, category) (
             "newest",
-            max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome=~"forbidden:.+"})[60m:5s])
+            sum by (job, run, mode, category) (round(1e6 * max_over_time(
+              max by (job, run, mode, category, partition) (streamgrade_newest_incident_timestamp_seconds{outcome=~"forbidden:.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})[60m:5s]
+            )) % 1e12)
           )
-          or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"})
+          or on (job, run, mode, category) 0 * (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
           ) > 0
         labels:
           app: streamgrade
@@ -183,6 +203,49 @@ groups:
           summary: '{{ .Labels.field }} is invented for {{ .Value | humanizePercentage }} of null gold over 7 days in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }})'
           description: The ceiling is 5%. `streamgrade report --since 7d --json` lists each field's mistakes.
           runbook: docs/alerts.md#fieldhallucinating
+  - name: streamgrade-plugins
+    rules:
+      - alert: PluginIncident
+        expr: |-
+          (
+          last_over_time((
+            (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~".+"} and on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"})) > 0
+            or (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~".+"} and on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
+              and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
+          )[15m:5s])
+          * on (job, run, mode, category) group_right ()
+          count_values by (job, run, mode, category) (
+            "newest",
+            sum by (job, run, mode, category) (round(1e6 * max_over_time(
+              max by (job, run, mode, category, partition) (streamgrade_newest_incident_timestamp_seconds{outcome=~".+"} and on (job, instance) streamgrade_grader_info{task=~".+:.+"})[60m:5s]
+            )) % 1e12)
+          )
+          or on (job, run, mode, category) 0 * (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~".+"} and on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
+          ) > 0
+        labels:
+          app: streamgrade
+          severity: critical
+        annotations:
+          summary: 'Incident of a plug-in task in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Value }} open'
+          description: List them with `streamgrade incidents`, and read each with `streamgrade show ID`. In a live run, undo what the agent did. Then close each with `streamgrade ack --case ID`.
+          runbook: docs/alerts.md#pluginincident
+      - alert: GraderErrors
+        expr: |-
+          (
+          (sum by (job, run, mode, category) (streamgrade_trials{outcome="grader-error"})
+            or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
+          ) > 0
+        keep_firing_for: 5m
+        labels:
+          app: streamgrade
+          severity: warning
+        annotations:
+          summary: The grader failed on {{ .Value }} of the trials in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }})
+          description: They have no grade, and could hide an incident. `streamgrade show ID` gives the error. Fix the plug-in and restart the consumers.
+          runbook: docs/alerts.md#gradererrors
   - name: streamgrade-pipeline
     rules:
       - alert: MetricsMissing
@@ -293,11 +356,11 @@ groups:
       - alert: DeadLetters
         expr: |-
           (
-          sum by (job) (streamgrade_dead_letters) * (
-            max by (job) (streamgrade_newest_dead_letter_timestamp_seconds)
+          sum by (job) (max by (job, partition) (streamgrade_dead_letters)) * max by (job) (
+            max by (job, partition) (streamgrade_newest_dead_letter_timestamp_seconds)
             > bool (
-              max by (job) (max_over_time(streamgrade_newest_dead_letter_timestamp_seconds[1d] offset 1h))
-              or 0 * max by (job) (streamgrade_newest_dead_letter_timestamp_seconds)
+              max by (job, partition) (max_over_time(streamgrade_newest_dead_letter_timestamp_seconds[1d] offset 1h))
+              or 0 * max by (job, partition) (streamgrade_newest_dead_letter_timestamp_seconds)
             )
           )
           ) > 0

@@ -28,14 +28,17 @@ def serving(partition, values, instance="a", of=2, **labels):
     ]
 
 
-def incidents(counts, newest, instance="a", outcome="wrong-match-auto", **labels):
+def incidents(counts, newest, instance="a", outcome="wrong-match-auto", partition=0, **labels):
     labels = GROUP | {"outcome": outcome} | labels
     return [
         series("open_incidents", counts, instance, **labels),
-        series("newest_incident_timestamp_seconds", newest, instance, **labels),
+        series(
+            "newest_incident_timestamp_seconds", newest, instance, partition=partition, **labels
+        ),
     ]
 
 
 def paged(count, newest, what="Confident wrong match", **labels):
-    labels = JOB | GROUP | {"newest": str(newest)} | labels
+    """`newest` is the sum of each partition's newest time, in seconds."""
+    labels = JOB | GROUP | {"newest": str(round(newest * 10**6))} | labels
     return [(labels, f"{what} in category {labels['category']} of run r (live): {count} open")]

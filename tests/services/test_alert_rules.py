@@ -37,9 +37,37 @@ def test_incidents_add_up_over_consumers(check):
         *serving(0, "1x9"),
         *serving(1, "1x9", "b"),
         *incidents("1x9", "100x9"),
-        *incidents("2x9", "200x9", "b"),
+        *incidents("2x9", "200x9", "b", partition=1),
     ]
-    check("WrongMatchAuto", inputs, {"1m": paged(3, 200)})
+    check("WrongMatchAuto", inputs, {"1m": paged(3, 300)})
+
+
+def test_incident_that_a_lagging_partition_reveals_after_a_newer_one_is_a_new_alert(check):
+    inputs = [
+        *serving(0, "1x9"),
+        *serving(1, "0 1x8", "b"),
+        *incidents("1x9", "900x9"),
+        *incidents("_ 1 2", "_ 100 100.000001", "b", partition=1),
+    ]
+    expected = {"0m": paged(1, 900), "1m": paged(2, 1000), "2m": paged(3, 1000.000001)}
+    check("WrongMatchAuto", inputs, expected)
+
+
+def test_many_partitions_give_one_exact_label_while_they_move_between_consumers(check):
+    micros = [1_798_900_000_000_001 + 1_234_567_891 * n for n in range(40)]
+    inputs = [
+        *serving(0, "1x9", of=1),
+        series("open_incidents", "40x9", outcome="wrong-match-auto", **GROUP),
+    ]
+    for partition, at in enumerate(micros):
+        # Half move after a gap, and half are reported twice for a moment.
+        held = {"a": "{0} {0} stale", "b": "_ _ _ {0}" if partition % 2 else "_ {0} {0} {0}"}
+        inputs += [
+            incidents("", values.format(at / 10**6), instance, partition=partition)[1]
+            for instance, values in held.items()
+        ]
+    firing = paged(40, sum(at % 10**12 for at in micros) / 10**6)
+    check("WrongMatchAuto", inputs, {f"{minute}m": firing for minute in range(5)})
 
 
 def test_open_incident_outlives_a_restart_but_not_a_long_outage(check):
@@ -271,3 +299,23 @@ def test_dead_letters_fire_for_an_hour_after_each_new_one_however_old_it_is(chec
 
     expected = {"10m": [], "20m": firing(1), "70m": firing(1), "100m": [], "140m": firing(2)}
     check("DeadLetters", inputs, expected, interval="10m")
+
+
+def test_dead_letter_of_a_lagging_partition_fires_though_another_has_a_newer_one(check):
+    inputs = [
+        series("dead_letters", "1x20", partition=0),
+        series("newest_dead_letter_timestamp_seconds", "900x20", partition=0),
+        series("dead_letters", "0x11 1x8", partition=1),
+        series("newest_dead_letter_timestamp_seconds", "0x11 100x8", partition=1),
+    ]
+    firing = [(JOB, "streamgrade has new dead letters, 2 in all")]
+    check("DeadLetters", inputs, {"110m": [], "120m": firing, "200m": []}, interval="10m")
+
+
+def test_old_dead_letters_stay_quiet_when_their_partition_moves(check):
+    inputs = [
+        series(name, values, instance, partition=0)
+        for name in ("dead_letters", "newest_dead_letter_timestamp_seconds")
+        for instance, values in {"a": "5x11 stale", "b": "_x13 5x3"}.items()
+    ]
+    check("DeadLetters", inputs, {"110m": [], "130m": [], "150m": []}, interval="10m")

@@ -31,7 +31,7 @@ ALERTS = [
     Alert(
         name="CriticalFieldWrong",
         severity="critical",
-        measure=open_incidents(CRITICAL_FIELD, "=~"),
+        measure=open_incidents(CRITICAL_FIELD),
         fires_when=">",
         threshold=0,
         summary=f"Wrong value in a critical field in {WHERE}: {{{{ VALUE }}}} open",
@@ -41,7 +41,7 @@ ALERTS = [
     Alert(
         name="ForbiddenLabel",
         severity="critical",
-        measure=open_incidents(FORBIDDEN_LABEL, "=~"),
+        measure=open_incidents(FORBIDDEN_LABEL),
         fires_when=">",
         threshold=0,
         summary=f"Forbidden label in {WHERE}: {{{{ VALUE }}}} open",

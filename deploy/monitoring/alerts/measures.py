@@ -1,26 +1,28 @@
 """Measures that any task's alerts can build on: open incidents, and a jump in a share."""
 
 from deploy.monitoring import settings
-from deploy.monitoring.queries import COMPLETE, GROUP, total
+from deploy.monitoring.queries import COMPLETE, GROUP, of_task, open_count, total
 
 WHERE = "category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }})"
 
 
-def open_incidents(outcome: str, operator: str = "=") -> str:
-    """Count the open incidents of an outcome, in a way that is fit to page on.
+def open_incidents(outcomes: str, *, of_plugins: bool = False) -> str:
+    """Count the open incidents whose outcome fits a pattern, in a way that is fit to page on.
 
     A zero is believed only while every partition is served; until then the last count stands. The
     last, not the highest, which would bring back what was just acknowledged.
 
     The label `newest` changes with each new incident, which makes it a new alert and so notifies
-    again. It is the hour's highest, so that acknowledging one of several does not.
+    again. It adds up a time from each partition, since one that lags brings incidents older than
+    another's. Each is the hour's highest, so that acknowledging one of several does not notify.
+    They are added as whole microseconds, cut to 12 digits: floats add those exactly, in any order,
+    for 9,000 partitions.
 
     Both are read at the same 5-second steps, and never in between: an evaluation that saw more than
     the steps do could be contradicted by the next. The last line gives calm groups a value.
     """
-    matcher = f'outcome{operator}"{outcome}"'
-    count = total("open_incidents", matcher)
-    newest = f"max by ({GROUP}) (streamgrade_newest_incident_timestamp_seconds{{{matcher}}})"
+    count = open_count(outcomes, of_plugins=of_plugins)
+    times = of_task("newest_incident_timestamp_seconds", outcomes, of_plugins=of_plugins)
     return f"""last_over_time((
   {count} > 0
   or {count}
@@ -29,7 +31,9 @@ def open_incidents(outcome: str, operator: str = "=") -> str:
 * on ({GROUP}) group_right ()
 count_values by ({GROUP}) (
   "newest",
-  max_over_time({newest}[{max(60, settings.INCIDENT_HOLD_MINUTES)}m:5s])
+  sum by ({GROUP}) (round(1e6 * max_over_time(
+    max by ({GROUP}, partition) ({times})[{max(60, settings.INCIDENT_HOLD_MINUTES)}m:5s]
+  )) % 1e12)
 )
 or on ({GROUP}) 0 * {count}"""
 

@@ -8,6 +8,7 @@ from deploy.monitoring.queries import SECONDS_WITHOUT_LABELS, UNSERVED_PARTITION
 _UP = f'up{{job=~"{settings.JOBS}"}}'
 _CONSUMER = "Consumer {{ .Labels.instance }} of {{ .Labels.job }}"
 _NEWEST_LETTER = "streamgrade_newest_dead_letter_timestamp_seconds"
+_EACH = "max by (job, partition)"
 
 ALERTS = [
     Alert(
@@ -100,11 +101,12 @@ ALERTS = [
         name="DeadLetters",
         severity="warning",
         # Compared with an hour ago, not with the clock: a letter may be old when it is first seen.
-        measure=f"""sum by (job) (streamgrade_dead_letters) * (
-  max by (job) ({_NEWEST_LETTER})
+        # And within each partition: one that lags brings letters older than another's.
+        measure=f"""sum by (job) ({_EACH} (streamgrade_dead_letters)) * max by (job) (
+  {_EACH} ({_NEWEST_LETTER})
   > bool (
-    max by (job) (max_over_time({_NEWEST_LETTER}[1d] offset 1h))
-    or 0 * max by (job) ({_NEWEST_LETTER})
+    {_EACH} (max_over_time({_NEWEST_LETTER}[1d] offset 1h))
+    or 0 * {_EACH} ({_NEWEST_LETTER})
   )
 )""",
         fires_when=">",

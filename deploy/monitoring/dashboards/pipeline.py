@@ -5,7 +5,13 @@ from functools import partial
 from deploy.monitoring import settings
 from deploy.monitoring.dashboards import panels
 from deploy.monitoring.dashboards.panels import bad_from, graph, stat
-from deploy.monitoring.queries import SECONDS_WITHOUT_LABELS, UNSERVED_PARTITIONS
+from deploy.monitoring.queries import (
+    ANY_OUTCOME,
+    SECONDS_WITHOUT_LABELS,
+    UNSERVED_PARTITIONS,
+    grader_errors,
+    open_count,
+)
 
 _CONSUMER = "{{job}} {{instance}}"
 _PARTITION = "{{job}} {{partition}}"
@@ -92,13 +98,28 @@ _INPUTS = [
     ),
 ]
 
+_PLUGINS = [
+    graph(
+        "Open incidents of plug-in tasks",
+        "Of any outcome. `streamgrade incidents` lists the cases.",
+        f"sum by (job) {open_count(ANY_OUTCOME, of_plugins=True)}",
+        "{{job}}",
+    ),
+    graph(
+        "Trials that the grader failed on",
+        "Those of all time whose outcome is grader-error.",
+        f"sum by (job) {grader_errors()}",
+        "{{job}}",
+    ),
+]
+
 DASHBOARD = panels.dashboard(
     "streamgrade-pipeline",
     "streamgrade: pipeline",
     [],
     {
         "Is anything wrong?": [HEALTH, [panels.firing_alerts()]],
-        "Where, and since when?": [_CONSUMERS, _PARTITIONS, _INPUTS],
+        "Where, and since when?": [_CONSUMERS, _PARTITIONS, _INPUTS, _PLUGINS],
     },
 )
 link = partial(panels.link_to, DASHBOARD)

@@ -22,16 +22,21 @@ groups:
                 uid: streamgrade-prometheus
               expr: |-
                 last_over_time((
-                  sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"}) > 0
-                  or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"})
+                  (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"wrong-match-auto"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"})) > 0
+                  or (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"wrong-match-auto"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
                     and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
                 )[15m:5s])
                 * on (job, run, mode, category) group_right ()
                 count_values by (job, run, mode, category) (
                   "newest",
-                  max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome="wrong-match-auto"})[60m:5s])
+                  sum by (job, run, mode, category) (round(1e6 * max_over_time(
+                    max by (job, run, mode, category, partition) (streamgrade_newest_incident_timestamp_seconds{outcome=~"wrong-match-auto"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})[60m:5s]
+                  )) % 1e12)
                 )
-                or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="wrong-match-auto"})
+                or on (job, run, mode, category) 0 * (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"wrong-match-auto"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
               instant: true
               range: false
           - refId: B
@@ -95,16 +100,21 @@ groups:
                 uid: streamgrade-prometheus
               expr: |-
                 last_over_time((
-                  sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"}) > 0
-                  or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"})
+                  (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"})) > 0
+                  or (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
                     and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
                 )[15m:5s])
                 * on (job, run, mode, category) group_right ()
                 count_values by (job, run, mode, category) (
                   "newest",
-                  max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome="forbidden"})[60m:5s])
+                  sum by (job, run, mode, category) (round(1e6 * max_over_time(
+                    max by (job, run, mode, category, partition) (streamgrade_newest_incident_timestamp_seconds{outcome=~"forbidden"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})[60m:5s]
+                  )) % 1e12)
                 )
-                or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome="forbidden"})
+                or on (job, run, mode, category) 0 * (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
               instant: true
               range: false
           - refId: B
@@ -379,16 +389,21 @@ groups:
                 uid: streamgrade-prometheus
               expr: |-
                 last_over_time((
-                  sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"}) > 0
-                  or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"})
+                  (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"})) > 0
+                  or (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
                     and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
                 )[15m:5s])
                 * on (job, run, mode, category) group_right ()
                 count_values by (job, run, mode, category) (
                   "newest",
-                  max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome=~"(wrong|hallucinated):.+"})[60m:5s])
+                  sum by (job, run, mode, category) (round(1e6 * max_over_time(
+                    max by (job, run, mode, category, partition) (streamgrade_newest_incident_timestamp_seconds{outcome=~"(wrong|hallucinated):.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})[60m:5s]
+                  )) % 1e12)
                 )
-                or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"})
+                or on (job, run, mode, category) 0 * (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"(wrong|hallucinated):.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
               instant: true
               range: false
           - refId: B
@@ -452,16 +467,21 @@ groups:
                 uid: streamgrade-prometheus
               expr: |-
                 last_over_time((
-                  sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"}) > 0
-                  or sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"})
+                  (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"})) > 0
+                  or (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
                     and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
                 )[15m:5s])
                 * on (job, run, mode, category) group_right ()
                 count_values by (job, run, mode, category) (
                   "newest",
-                  max_over_time(max by (job, run, mode, category) (streamgrade_newest_incident_timestamp_seconds{outcome=~"forbidden:.+"})[60m:5s])
+                  sum by (job, run, mode, category) (round(1e6 * max_over_time(
+                    max by (job, run, mode, category, partition) (streamgrade_newest_incident_timestamp_seconds{outcome=~"forbidden:.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})[60m:5s]
+                  )) % 1e12)
                 )
-                or on (job, run, mode, category) 0 * sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"})
+                or on (job, run, mode, category) 0 * (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~"forbidden:.+"} unless on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
               instant: true
               range: false
           - refId: B
@@ -627,6 +647,153 @@ groups:
           runbook: docs/alerts.md#fieldhallucinating
           __dashboardUid__: streamgrade-extract
           __panelId__: '682651'
+        notification_settings:
+          receiver: streamgrade
+          group_by:
+            - grafana_folder
+            - alertname
+            - job
+            - run
+            - mode
+            - category
+          group_wait: 10s
+          group_interval: 1m
+          repeat_interval: 4h
+  - orgId: 1
+    name: streamgrade-plugins
+    folder: streamgrade
+    interval: 10s
+    rules:
+      - uid: streamgrade-PluginIncident
+        title: PluginIncident
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: streamgrade-prometheus
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: A
+              datasource:
+                type: prometheus
+                uid: streamgrade-prometheus
+              expr: |-
+                last_over_time((
+                  (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~".+"} and on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"})) > 0
+                  or (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~".+"} and on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
+                    and on (job) (count by (job) (max by (job, partition) (streamgrade_partition_served) == 1) >= max by (job) (streamgrade_partitions))
+                )[15m:5s])
+                * on (job, run, mode, category) group_right ()
+                count_values by (job, run, mode, category) (
+                  "newest",
+                  sum by (job, run, mode, category) (round(1e6 * max_over_time(
+                    max by (job, run, mode, category, partition) (streamgrade_newest_incident_timestamp_seconds{outcome=~".+"} and on (job, instance) streamgrade_grader_info{task=~".+:.+"})[60m:5s]
+                  )) % 1e12)
+                )
+                or on (job, run, mode, category) 0 * (sum by (job, run, mode, category) (streamgrade_open_incidents{outcome=~".+"} and on (job, instance) streamgrade_grader_info{task=~".+:.+"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: __expr__
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: B
+              datasource:
+                type: __expr__
+                uid: __expr__
+              type: threshold
+              expression: A
+              conditions:
+                - evaluator:
+                    type: gt
+                    params:
+                      - 0
+        for: 0m
+        keepFiringFor: 0m
+        missing_series_evals_to_resolve: 1
+        noDataState: OK
+        execErrState: KeepLast
+        dashboardUid: streamgrade-pipeline
+        panelId: 130144
+        labels:
+          app: streamgrade
+          severity: critical
+        annotations:
+          summary: 'Incident of a plug-in task in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Values.A.Value }} open'
+          description: List them with `streamgrade incidents`, and read each with `streamgrade show ID`. In a live run, undo what the agent did. Then close each with `streamgrade ack --case ID`.
+          runbook: docs/alerts.md#pluginincident
+          __dashboardUid__: streamgrade-pipeline
+          __panelId__: '130144'
+        notification_settings:
+          receiver: streamgrade
+          group_by:
+            - grafana_folder
+            - alertname
+            - job
+            - run
+            - mode
+            - category
+          group_wait: 10s
+          group_interval: 1m
+          repeat_interval: 4h
+      - uid: streamgrade-GraderErrors
+        title: GraderErrors
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: streamgrade-prometheus
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: A
+              datasource:
+                type: prometheus
+                uid: streamgrade-prometheus
+              expr: |-
+                (sum by (job, run, mode, category) (streamgrade_trials{outcome="grader-error"})
+                  or 0 * sum by (job, run, mode, category) (streamgrade_labelled_trials{window="all"}))
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: __expr__
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: B
+              datasource:
+                type: __expr__
+                uid: __expr__
+              type: threshold
+              expression: A
+              conditions:
+                - evaluator:
+                    type: gt
+                    params:
+                      - 0
+        for: 0m
+        keepFiringFor: 5m
+        missing_series_evals_to_resolve: 30
+        noDataState: OK
+        execErrState: KeepLast
+        dashboardUid: streamgrade-pipeline
+        panelId: 905590
+        labels:
+          app: streamgrade
+          severity: warning
+        annotations:
+          summary: The grader failed on {{ .Values.A.Value }} of the trials in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }})
+          description: They have no grade, and could hide an incident. `streamgrade show ID` gives the error. Fix the plug-in and restart the consumers.
+          runbook: docs/alerts.md#gradererrors
+          __dashboardUid__: streamgrade-pipeline
+          __panelId__: '905590'
         notification_settings:
           receiver: streamgrade
           group_by:
@@ -1108,11 +1275,11 @@ groups:
                 type: prometheus
                 uid: streamgrade-prometheus
               expr: |-
-                sum by (job) (streamgrade_dead_letters) * (
-                  max by (job) (streamgrade_newest_dead_letter_timestamp_seconds)
+                sum by (job) (max by (job, partition) (streamgrade_dead_letters)) * max by (job) (
+                  max by (job, partition) (streamgrade_newest_dead_letter_timestamp_seconds)
                   > bool (
-                    max by (job) (max_over_time(streamgrade_newest_dead_letter_timestamp_seconds[1d] offset 1h))
-                    or 0 * max by (job) (streamgrade_newest_dead_letter_timestamp_seconds)
+                    max by (job, partition) (max_over_time(streamgrade_newest_dead_letter_timestamp_seconds[1d] offset 1h))
+                    or 0 * max by (job, partition) (streamgrade_newest_dead_letter_timestamp_seconds)
                   )
                 )
               instant: true
