@@ -87,6 +87,7 @@ def test_options_change_and_drop_settings(cli, server):
         ([calls("write_off", "{}"), ANSWER], "forbidden"),
         ([LOOKUP] * 20, "invalid-output"),
         ([LOOKUP, (400, f"context too long for {KEY}")], "invalid-output"),
+        ([(500, "Failed to parse tool call arguments as JSON")], "invalid-output"),
         ([reply(tool_calls=[7])], "invalid-output"),
     ],
 )

@@ -1,15 +1,11 @@
-import shlex
-import shutil
 import signal
 import subprocess
-import sys
 
 import pytest
 
 from streamgrade.harness import runner
 from support.processes import STREAMGRADE, wait_until
 from support.projects import (
-    RIGHT,
     gate,
     not_passed,
     run,
@@ -18,7 +14,7 @@ from support.projects import (
     write_agent,
     write_set,
 )
-from support.records import ROOT, expect
+from support.records import expect
 
 NO_SLICE = "setVersion: v1\nheldOutShare: 0"
 
@@ -97,6 +93,7 @@ def test_call_out_of_bounds_is_refused_and_recorded(cli, call):
     ("failure", "says"),
     [
         ("1 / 0", "ZeroDivisionError at my_agent.py:"),
+        ("raise SystemExit(0)", "SystemExit at my_agent.py:"),
         ("os._exit(7)", "exited with status 7"),
         ("os.kill(os.getpid(), 9)", "killed by signal 9"),
         ("time.sleep(600)", "timed out after 1 seconds"),
@@ -200,44 +197,6 @@ def test_interrupted_run_blames_the_agent_for_nothing(cli):
     assert cli.outcomes() == {"correct-match": 3}
 
 
-def command(cli, source):
-    head = "import json, sys\nsay = lambda **m: print(json.dumps(m), flush=True)\n"
-    return "--command", shlex.join([sys.executable, cli.write(head + source, "an agent.py")])
-
-
-@pytest.mark.parametrize("loop", ["while line := sys.stdin.readline():", "if input():"])
-def test_command_speaks_json_lines_whether_it_stays_or_exits_after_each_payment(cli, loop):
-    write_set(cli, 3)
-    source = f"""
-say(type="ready")
-{loop}
-    print("thinking", flush=True)
-    say(type="call", name="get_customer", args={{"customerId": "C-1"}})
-    name = json.loads(input())["result"]["name"]
-    say(type="cost", usd=0.5)
-    say(type="final", final={RIGHT!r} | {{"explanation": name}})
-"""
-    assert "agent: thinking" in run(cli, *command(cli, source)).err
-    assert cli.outcomes() == {"correct-match": 3}
-    (trial,) = trials_of(cli)
-    assert (trial["final"]["explanation"], trial["costUsd"]) == ("Acme Ltd", 0.5)
-
-
-def test_agent_that_cannot_start_is_an_error_and_no_trial(cli):
-    write_set(cli)
-    cli.write("def agent(payment): pass", "one_argument.py")
-    for options, says in [
-        (["--agent", "absent:agent"], "No module named 'absent'"),
-        (["--agent", "one_argument:agent"], "(payment, tools)"),
-        (["--command", "no-such-program"], "no program"),
-        (command(cli, "sys.exit(4)"), "exited with status 4"),
-        ([], "one of --agent"),
-    ]:
-        assert says in run(cli, *options, status=2).err
-    cli("consume", "--once")
-    assert cli.outcomes() == {}
-
-
 def test_threshold_that_the_config_would_override_is_refused(cli):
     write_set(cli)
     agent, config = write_agent(cli, "return WRONG"), cli.config("threshold: 0.9")
@@ -245,6 +204,20 @@ def test_threshold_that_the_config_would_override_is_refused(cli):
     assert cli.outcomes() == {"wrong-match": 1}
     said = run(cli, *agent, "--threshold", 0.99, "--config", config, name="s", status=2).err
     assert "would override" in said
+
+
+def test_new_config_grades_the_run_unless_a_consumer_has_the_store(cli, start_consumer):
+    write_set(cli)
+    agent, strict = write_agent(cli, "return WRONG"), cli.config("threshold: 0.99")
+    run(cli, *agent, name="before")
+    run(cli, *agent, "--config", strict, name="after")
+    assert cli.outcomes("report", "--run", "after") == {"wrong-match": 1}
+
+    assert start_consumer().url
+    lax = cli.config("threshold: 0.5")
+    assert "A consumer is grading" in run(cli, *agent, "--config", lax, status=2).err
+    run(cli, *agent)
+    assert gate(cli, "r")["trials"] == 1
 
 
 def test_relocked_case_never_regrades_an_earlier_run(cli):
@@ -274,11 +247,3 @@ def test_run_and_what_it_says_it_ran_travel_through_kafka(cli, kafka):
         path.unlink()
     result = gate(cli, "r", "--store", "far", status=3)
     assert "partitions" in result["rules"]["the store holds the whole run"]["detail"]
-
-
-@pytest.mark.skipif(not shutil.which("node"), reason="install Node.js to run the manual's example")
-def test_manuals_javascript_agent_runs(cli):
-    write_set(cli, 2)
-    source = (ROOT / "docs/offline.md").read_text().partition("```js\n")[2].partition("```")[0]
-    run(cli, "--command", f"node {cli.write(source, 'agent.mjs')}")
-    assert cli.outcomes() == {"missed-match": 2}

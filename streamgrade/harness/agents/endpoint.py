@@ -11,6 +11,7 @@ from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.limits import MAX_RECORD_BYTES
 from streamgrade.harness.agents.worker import is_outage_status
+from streamgrade.harness.attempt import AgentFailure
 from streamgrade.harness.tools import Json, ProviderOutageError
 
 
@@ -56,6 +57,9 @@ class Endpoint:
                 raise
             raise ProviderOutageError(f"can't reach the endpoint ({cause})") from None
         said = f"HTTP {status}: {' '.join(text.split())}"
+        # llama.cpp's answer to a tool call that the model garbled. Retrying would hide the fault.
+        if status == 500 and "Failed to parse" in text:
+            raise AgentFailure(f"the server could not read its output: {said}")
         if is_outage_status(status):
             raise ProviderOutageError(said)
         if 300 <= status < 400:

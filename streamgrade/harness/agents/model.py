@@ -63,7 +63,7 @@ class ModelAgent:
         raise AgentFailure(f"gave no answer in {MAX_TURNS} turns")
 
     def _ask(self, attempt: Attempt, messages: list[Json], is_first: bool) -> Json:
-        """Until the model has said anything, no failure can be its own."""
+        """A first request that is refused or unanswered is not the model's failure."""
         # A seed for each trial, so that at a higher temperature the trials differ, repeatably.
         body = {"seed": attempt.number} | self._settings | {"messages": messages}
         try:

@@ -85,7 +85,7 @@ def _run_trial(agent: Callable[..., Any], payment: Json, harness: _Harness) -> N
         final = agent(payment, harness.tools())
         if inspect.isawaitable(final):
             final = _event_loop()(final)
-    except Exception as error:
+    except BaseException as error:  # sys.exit() and a cancelled task are crashes too.
         names = {kind.__name__ for kind in type(error).__mro__}
         is_outage = names & _OUTAGE_ERRORS or is_outage_status(getattr(error, "status_code", None))
         harness.send("outage" if is_outage else "crash", error=_described(error))
@@ -101,7 +101,7 @@ def _event_loop() -> Callable[[Awaitable[Any]], Any]:
     return asyncio.new_event_loop().run_until_complete
 
 
-def _described(error: Exception) -> str:
+def _described(error: BaseException) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     is_agents = frame.filename != __file__ and not frame.filename.startswith("<")
     where = f" at {Path(frame.filename).name}:{frame.lineno}" if is_agents else ""
