@@ -70,6 +70,8 @@ def _field_figures(
     for rate, (_, among) in RATES.items():
         cases = _cases_among(slots[np.logical_or.reduce([cells[outcome] for outcome in among])])
         intervals[rate] = _interval(counts.rate(rate), cases)
+    with_values = is_graded(cells | {"abstain_ok": np.zeros(len(slots), np.bool_)})
+    intervals["f1"] = _f1_interval(counts.f1, _cases_among(slots[with_values]))
     return {
         "outcomes": counts.outcomes,
         **{rate: counts.rate(rate) for rate in RATES},
@@ -97,6 +99,19 @@ def _interval(rate: float | None, cases: int) -> list[float] | None:
         float(betaincinv(hits, misses + 1, tail)) if rate > 0 else 0.0,
         float(betaincinv(hits + 1, misses, 1 - tail)) if rate < 1 else 1.0,
     ]
+
+
+def _f1_interval(f1: float | None, cases: int) -> list[float] | None:
+    """Span the two exact intervals that F1 has when its mistakes are all of one kind.
+
+    If all are wrong values, F1 is a binomial share. If none is, F1 / (2 - F1) is.
+    """
+    direct = _interval(f1, cases)
+    shares = _interval(None if f1 is None else f1 / (2 - f1), cases)
+    if direct is None or shares is None:
+        return None
+    low, high = (2 * share / (1 + share) for share in shares)
+    return [min(direct[0], low), max(direct[1], high)]
 
 
 def field_flips(old: Trials, new: Trials, fields: list[str]) -> list[dict[str, Any]]:

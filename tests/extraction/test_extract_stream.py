@@ -45,6 +45,21 @@ def test_a_critical_field_and_a_forbidden_cell_open_incidents_that_a_correction_
     assert open_incidents(cli) == []
 
 
+def test_tables_are_graded_through_kafka_and_a_late_correction_closes_their_incident(cli, kafka):
+    config = ["--config", cli.config(CONFIG)]
+    rows = "id,vendor,tax,route\n007,Müller,{},hold\n008,Acme,,hold\n".format
+    files = ["--gold", cli.write(rows(18000)), "--pred", cli.write(rows('"Rs. 1,800"'))]
+    cli("ingest", *files, *config, *kafka)
+    cli("consume", "--once", *config, *kafka)
+    assert cli.json("report")["fields"] == cli.json("grade", *files, *config)["fields"]
+    assert open_incidents(cli) == ["wrong:tax"]
+
+    cli("ingest", "--gold", cli.write("id,tax\n007,1800\n"))
+    cli("consume", "--once")
+    assert counts(cli.json("report"), "tax") == {"correct": 1, "abstain_ok": 1}
+    assert open_incidents(cli) == []
+
+
 def test_an_offline_run_opens_no_incident(cli, config):
     cli.feed(output(tax=5), gold(tax=6), options=["--mode", "offline"])
     assert (cli.outcomes(), open_incidents(cli)) == ({"wrong": 1}, [])

@@ -2,10 +2,12 @@ import itertools
 import json
 import random
 
+import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, multinomial
 from sklearn.metrics import precision_recall_fscore_support
 
+from streamgrade import score_fields
 from streamgrade.errors import StreamgradeError
 from support.documents import counts, scored
 
@@ -51,13 +53,65 @@ def test_unreadable_gold_is_listed_and_left_out_of_the_ratios():
     assert [cell["gold"] for cell in tax["bad_labels"]] == ["n/a"]
 
 
-def test_a_field_that_no_gold_names_is_pending_and_has_no_figures():
-    report = scored({"a": "text", "b": "text"}, ({"a": "x"}, {"a": "x", "b": "y"}), (None, {}))
+def test_without_gold_a_field_is_pending_and_has_no_figures():
+    report = scored({"a": "text", "b": "text"}, (None, {"a": "x", "b": "y"}), (None, {}))
     assert counts(report, "b") == {"pending": 2}
-    assert [report["fields"]["b"][key] for key in ("precision", "f1", "cost_per_1000")] == [
-        None
-    ] * 3
-    assert report["outcomes"]["correct"] == 0
+    assert {report["fields"]["b"][key] for key in ("precision", "f1", "cost_per_1000")} == {None}
+    assert (report["outcomes"]["correct"], report["fields"]["b"]["intervals"]["f1"]) == (0, None)
+
+
+def test_a_field_that_only_predictions_have_is_null_in_gold():
+    report = scored({"a": "text", "b": "text"}, ({"a": "x"}, {"a": "x", "b": "y"}), ({}, {}))
+    assert counts(report, "b") == {"hallucinated": 1, "abstain_ok": 1}
+    assert report["fields"]["b"]["implicit_nulls"] == 2
+
+
+@pytest.mark.parametrize(
+    ("fields", "config", "message"),
+    [
+        ({"totl": "text"}, {}, '"totl" is in neither file; did you mean "total"'),
+        (LINES, {}, r'Gold has "lines\[\].Amount", and no "lines\[\].amount"'),
+        ({"total": "money"}, {"locales": {"by": "vendor", "values": {}}}, "which gold lacks"),
+    ],
+)
+def test_a_misspelt_field_is_refused_and_never_costs_nothing(fields, config, message):
+    gold = {"total": 1, "lines": [{"item": "a", "Amount": 1}]}
+    with pytest.raises(StreamgradeError, match=message):
+        scored(fields, (gold, {"total": 1} | lines(("a", 1))), **config)
+
+
+def test_a_data_frames_values_are_graded_as_pythons_are():
+    fields = {"day": "date", "paid": "label", "tax": "money", "tags[]": "text"}
+    gold = {
+        "id": float("nan"),
+        "day": np.datetime64("2026-04-03T10:00:00.000000000"),
+        "paid": np.True_,
+        "tax": np.float32("nan"),
+        "tags": np.array(["a"]),
+    }
+    report = scored(fields, *[(gold, {"day": "3 Apr 2026", "paid": True, "tags": ["A"]})] * 2)
+    assert (report["outcomes"]["correct"], report["cases"]) == (2, 2)
+
+
+def test_a_faulty_argument_is_refused_with_its_fix():
+    with pytest.raises(StreamgradeError, match="safe_load"):
+        score_fields([], "extract.yaml")
+    with pytest.raises(StreamgradeError, match="expected 0 or more"):
+        score_fields([], {"fields": {"a": "text"}}, max_listed=-1)
+
+
+@pytest.mark.parametrize("shares", [(0.8, 0.2, 0), (0.3, 0, 0.7), (0.6, 0.2, 0.2)])
+def test_the_interval_of_f1_holds_the_true_value_95_times_in_100(shares):
+    size, covered = 20, 0
+    truth = 2 * shares[0] / (2 * shares[0] + 2 * shares[1] + shares[2])
+    for correct, wrong in itertools.product(range(size + 1), repeat=2):
+        sample = correct, wrong, size - correct - wrong
+        if sample[2] >= 0 and (chance := multinomial.pmf(sample, size, shares)) > 1e-4:
+            answers = np.repeat(["x", "y", ""], sample).tolist()
+            report = scored({"a": "text"}, *(({"a": "x"}, {"a": answer}) for answer in answers))
+            low, high = report["fields"]["a"]["intervals"]["f1"]
+            covered += chance * (low <= truth <= high)
+    assert 0.95 <= covered < 0.998
 
 
 def test_keys_that_gold_leaves_out_are_counted_apart_from_explicit_nulls():

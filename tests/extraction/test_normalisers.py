@@ -1,6 +1,7 @@
 import random
 from datetime import date, datetime, timedelta
 from decimal import ROUND_DOWN, Decimal, localcontext
+from fractions import Fraction
 
 import pytest
 from babel.dates import format_date
@@ -35,6 +36,11 @@ def read(kind, value, locale="en_US", **settings):
         ([2.675, Decimal("2.675"), "2.6750"], ANY, "2.68"),
         (["10% of 200", "n/a", "18%", "5 - 10", "1,2,3", "12 50", "1½"], ANY, "unparseable"),
         (["1.5k", "2 million", "5 lakh", "100.00 CR", "Total - 5.00"], ANY, "unparseable"),
+        (["CR 100", "100 credit", "minus 5", "<5.00>", "TEUR 5", "INV-0042"], ANY, "unparseable"),
+        (["50p", "99 ct", "50 paise", "5.2L", "2 hundred"], ANY, "unparseable"),
+        (["l00", "10O", "$1,2OO", "12.O", Fraction(1, 3)], ANY, "unparseable"),
+        (["CHF-5.00", "Total: -5"], ANY, "-5.00"),
+        (["5kr", "5 Lei", "IDR5", "5 Incl. VAT", "5 pcs"], ANY, "5.00"),
         ([True, [5], {"amount": 5}, float("inf"), 10**300, "9" * 300], ANY, "unparseable"),
     ],
 )
@@ -58,6 +64,8 @@ def test_money_is_read_as_the_rules_say(texts, locales, value):
         (["(06/12/2016)"], ["en_GB"], "2016-12-06"),
         (["31/12/99"], ANY, "2099-12-31"),
         (["April 2026", "12", "Monday", "3 April", "04/2026", "3 April 10:30"], ANY, "unparseable"),
+        (["May 10-12", "May 10 to 12", "10 May & 11", "Q1 May 2026"], ANY, "unparseable"),
+        (["May-10-12", "May 10, 12", "May 10 - 2012"], ANY, "2012-05-10"),
         (["2026-13-04", "31/02/2026", "10-12 April", "1/2/2026 - 3/2/2026"], ANY, "unparseable"),
     ],
 )
@@ -103,11 +111,12 @@ def test_an_identifier_keeps_its_zeros_and_the_marks_between_its_digits():
     assert read("identifier", "DE89 3704 0044") == read("identifier", "de8937040044")
     assert read("identifier", "INV-0042") != read("identifier", "INV-042")
     assert read("identifier", "1-23") != read("identifier", "12-3")
+    assert read("identifier", "1.23457E+11") == "unparseable"
 
 
 def test_a_number_is_exact_unless_it_has_places():
     assert read("number", "1.9035 kg") == Decimal("1.9035")
-    assert read("number", "18 %") == 18
+    assert read("number", "18 %") == read("number", "18l") == 18
     assert read("number", 1.9035, places=3) == read("money", "1,9035", places=3) == Decimal("1.904")
     assert read("number", "1.250", None) == "unparseable"
 

@@ -1,5 +1,7 @@
 import json
+import re
 from datetime import date
+from zipfile import ZipFile
 
 import pytest
 from openpyxl import Workbook
@@ -47,6 +49,10 @@ def by_field(report):
         GOLD.replace("doc_id,vendor_name", ' DOC ID , "Vendor Name"'),
         "Invoices, April\n\n,,,\n" + GOLD.replace("\n", "\n,,,\n\n"),
         GOLD.replace("1250.50", '"₹1,250.50"').replace("\n", ",,\n"),
+        "Doc ID:,all\n" + GOLD,
+        GOLD.replace("tax", "tax,Paid|open,Tax %"),
+        '"Vendor\nname",doc_id,day,tax\nMüller,007,2026-04-03,1250.50\nAcme,008,2026-04-13,\n',
+        GOLD.replace("50\n", "50,\n").replace(",\n", ",,\n"),
         ROWS,
         json.dumps(ROWS, indent=2),
     ],
@@ -77,6 +83,95 @@ def test_a_workbook_is_read_as_its_user_sees_it(cli):
     assert "several sheets (April, April Copy)" in cli("grade", *tables(cli, None), status=2).err
 
 
+def workbook(*rows):
+    book = Workbook()
+    for row in (["doc_id", "vendor_name", "day", "tax", "note"], *rows):
+        book.active.append(row)
+    return book
+
+
+@pytest.mark.parametrize(
+    ("kind", "number", "shown_as", "text"),
+    [
+        ("identifier", 7, '"INV-"0000', "INV-0007"),
+        ("identifier", 123456, r"000\-0000", "012-3456"),
+        ("identifier", 1234, "00000;@", "01234"),
+        ("identifier", 12345, "00-0", "1234-5"),
+        ("number", 18, r"0\%", "18"),
+        ("number", 0.18, "0.0%_);(0.0%)", "18"),
+    ],
+)
+def test_a_workbooks_number_is_read_as_its_format_shows_it(cli, kind, number, shown_as, text):
+    book = workbook(["a", None, None, number])
+    book.active["D2"].number_format = shown_as
+    book.save("gold")
+    config = cli.config(f"task: extract\nid_field: doc_id\nfields: {{tax: {kind}}}")
+    files = tables(cli, None, f"doc_id,tax\na,{text}\n")[:4]
+    assert counts(cli.json("grade", *files, "--config", config), "tax") == {"correct": 1}
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(cli):
+    book = workbook(["007", "Acme", None, 1250.5, "=1+1"], ["008"], ["009"])
+    book.active.merge_cells("B2:B3")
+    book.save("gold")
+    report = cli.json("grade", *tables(cli, None))
+    assert counts(report, "vendor_name") == {"wrong": 1, "correct": 1, "abstain_ok": 1}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (["008", None, None, "=D2*2"], "gold:3: tax is a formula that was never calculated"),
+        ([1234567890123456789], "gold:3: doc_id is a number of over 15 digits"),
+    ],
+)
+def test_a_value_that_the_workbook_does_not_hold_is_refused(cli, row, message):
+    workbook(["007", "Müller", None, 0], row).save("gold")
+    assert message in cli("grade", *tables(cli, None), status=2).err
+
+
+def test_a_formula_gives_its_saved_result_unless_that_is_a_librarys_placeholder(cli):
+    def saved_with(result, calculated):
+        book = workbook(["007", None, None, "=1+1"])
+        book.calculation.fullCalcOnLoad = not calculated
+        book.save("written")
+        with ZipFile("written") as written, ZipFile("gold", "w") as saved:
+            for name in written.namelist():
+                saved.writestr(name, re.sub(rb"<v ?/>|<v></v>", result, written.read(name)))
+        return tables(cli, None, "doc_id,tax\n007,0\n")
+
+    assert counts(cli.json("grade", *saved_with(b"<v>0</v>", True)), "tax") == {"correct": 1}
+    assert "never calculated" in cli("grade", *saved_with(b"<v>0</v>", False), status=2).err
+
+
+def test_grouping_among_decimal_commas_is_judged_by_its_vendors_locale(cli):
+    config = cli.config(CONFIG + "locales: {by: vendor_name, values: {Müller: de_DE}}")
+
+    def arguments(vendor):
+        gold = f"doc_id;vendor_name;day;tax\n1;Müller;;5,50\n2;{vendor};;1.200\n"
+        files = tables(cli, gold, "doc_id;tax\n1;5.5\n2;1200\n")[:4]
+        return "grade", *files, "--config", config
+
+    assert counts(cli.json(*arguments("Müller")), "tax") == {"correct": 2}
+    assert 'gold:3: tax is "1.200"' in cli(*arguments("Acme"), status=2).err
+
+
+def test_a_field_that_only_the_predictions_have_is_null_unless_gold_comes_alone(cli):
+    files = tables(cli, "doc_id,vendor_name\n007,Müller\n008,Acme\n")
+    result = cli("grade", *files, "--json")
+    assert "gold has no day, tax, so a predicted value there is hallucinated" in result.err
+    assert counts(json.loads(result.out), "day") == {"hallucinated": 1, "abstain_ok": 1}
+    cli("ingest", *files[2:])
+    cli("ingest", *files[:2])
+    cli("consume", "--once")
+    assert counts(cli.json("report"), "day") == {"pending": 2}
+
+
+def test_an_encoding_that_would_garble_the_other_table_is_refused(cli):
+    files = tables(cli, GOLD.encode("cp1252"))
+    assert "pred is UTF-8" in cli("grade", *files, "--encoding", "cp1252", status=2).err
+
+
 def test_a_table_can_come_from_a_pipe(cli):
     result = cli("grade", *tables(cli)[2:], "--gold", "-", "--json", stdin=GOLD.encode())
     assert by_field(json.loads(result.out)) == EXPECTED
@@ -95,6 +190,12 @@ def test_a_table_can_come_from_a_pipe(cli):
         (GOLD + ",Total,,1250.50\n", "gold:4: the row's doc_id is empty"),
         (GOLD + "Total,,,1250.50\n", "gold:4: the row is a total"),
         (GOLD.replace(",", ";").replace(".", ",") + "9;;;1.200\n", 'gold:4: tax is "1.200"'),
+        (GOLD.replace(",", "\t").replace(".", ",") + "9\t\t\t1.200 €\n", 'tax is "1.200 €"'),
+        (GOLD.replace("Acme,2026-04-13,", "1,5,,"), "gold:3: the row has more cells"),
+        (GOLD.replace("008", "1.23457E+11"), "gold:3: a spreadsheet has cut the doc_id down"),
+        (GOLD.replace("008", '="008"'), 'the id "008" doesn\'t join'),
+        (GOLD.replace("tax", "Tax %"), 'Gold has "Tax %", and no "tax"'),
+        (json.dumps({"documents": ROWS}), "No row can be used: each needs its own doc_id"),
         (GOLD.replace("day", "TAX"), 'two columns stand for "tax"'),
         (GOLD.partition("\n")[0], "gold has no rows"),
         (b"PK\x03\x04 cut off", "not a readable xlsx workbook"),

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from streamgrade.grading.extract.locales import decimal_mark
+from streamgrade.grading.extract.locales import decimal_mark, is_currency_code
 
 MAX_CHARS = 200
 
@@ -19,10 +19,23 @@ _DIGITS = re.compile(
 )
 # Each of these changes the amount, and not in the same way for every writer.
 _SCALE = re.compile(
-    r" ?(?:(?:k|m|mm|mn|b|bn|cr|dr|mio|mrd|mln|mil|tsd|lacs?|lakhs?|crores?|thousands?|cents?"
+    r" ?(?:(?:k|m|mm|mn|b|bn|mio|mrd|mln|mil|tsd|lacs?|lakhs?|crores?|thousands?|cents?"
+    r"|hundreds?|dozens?|pence|pais[ae]"
     r"|(?:m|b|tr)illi(?:on|ard)\w*|тыс\w*|млн|млрд)(?![\w/])|[¢千万萬億亿만억])",
     re.IGNORECASE,
 )
+# So do these, on either side of the number.
+_SIGN_OR_BOUND = re.compile(
+    r"\b(?:cr|dr|credit|debit|minus|negative|[kmt](?:eur|usd|chf|gbp|sek|nok|dkk))\b(?!\$)"
+    r"|[<>≤≥]",
+    re.IGNORECASE,
+)
+# In money alone: pence, cents and lakhs. In a number they may be units, as in 5l.
+_MONEY_SCALE = re.compile(r"(?:[pcl]| ?cts?)(?![\w/])", re.IGNORECASE)
+# A scanner reads 100 as l00 or 1OO.
+_MISREAD_BEFORE = re.compile(r"(?<![^\W\d])[OolI]+[.,]?$")
+_MISREAD_AFTER = re.compile(r"[.,]?[OoI]+\b")
+_HYPHENATED = re.compile(r"([^\W\d]+)-$")
 _NO_MINOR_UNITS = re.compile(r" ?[/.,:] ?(?:-+|=)")
 _LOOSE_DASH = re.compile(r"(?<![^\W\d])-|-(?![^\W\d])")
 _OPEN_BRACKET = re.compile(r"\( ?[^ ()]* ?$")
@@ -35,7 +48,7 @@ _SAME_MEANING = str.maketrans(
 _ARABIC_DECIMAL_MARK = "\u066b"
 
 
-def read_amount(text: str, locale: str | None, *, allow_percent: bool = False) -> Decimal:
+def read_amount(text: str, locale: str | None, *, is_money: bool = True) -> Decimal:
     """Read an amount. The locale decides only what has two readings, such as 1.250."""
     if len(text) > MAX_CHARS:
         raise ValueError(f"over {MAX_CHARS} characters")
@@ -53,12 +66,7 @@ def read_amount(text: str, locale: str | None, *, allow_percent: bool = False) -
     if not found:
         raise ValueError("not exactly one number")
     before, digits, after = found.groups()
-    if before.startswith("#") and after.endswith("!"):
-        raise ValueError("a spreadsheet's error")
-    if after and _SCALE.match(after):
-        raise ValueError(f"{after.strip()} may change the amount")
-    if not allow_percent and ("%" in before or "%" in after):
-        raise ValueError("a percentage")
+    _refuse_other_meanings(before, after, is_money)
     if before.endswith((".", ",")) and not _ends_an_abbreviation(before):
         digits = f"0{before[-1]}{digits}"
     if ending := _NO_MINOR_UNITS.match(after):
@@ -67,6 +75,20 @@ def read_amount(text: str, locale: str | None, *, allow_percent: bool = False) -
             digits = re.sub("[.,]", "", digits)
     sign = "-" if _is_negative(before, after) else ""
     return Decimal(sign + _without_grouping(digits, locale))
+
+
+def _refuse_other_meanings(before: str, after: str, is_money: bool) -> None:
+    """Raise ValueError unless the text around a number can be dropped."""
+    if before.startswith("#") and after.endswith("!"):
+        raise ValueError("a spreadsheet's error")
+    if _SCALE.match(after) or (is_money and _MONEY_SCALE.match(after)):
+        raise ValueError(f"{after.strip()} may change the amount")
+    if found := _SIGN_OR_BOUND.search(f"{before} {after}"):
+        raise ValueError(f"{found[0]} may change the amount")
+    if _MISREAD_BEFORE.search(before) or _MISREAD_AFTER.match(after):
+        raise ValueError("a letter that may be a digit")
+    if is_money and ("%" in before or "%" in after):
+        raise ValueError("a percentage")
 
 
 def _ends_an_abbreviation(before: str) -> bool:
@@ -93,7 +115,8 @@ def _is_negative(before: str, after: str) -> bool:
     if "-" not in before and "-" not in after:
         return False
     dashes = len(_LOOSE_DASH.findall(before)) + len(_LOOSE_DASH.findall(after))
-    # In "Total - 5.00" and "5.00 - net", the dash may be no more than punctuation.
-    if dashes > 1 or re.search(r"\w - ", before) or re.search(r" - \w", after):
+    # In "Total - 5.00", "5.00 - net" and "INV-42", unlike "CHF-5.00", it may be punctuation.
+    joined = (word := _HYPHENATED.search(before)) and not is_currency_code(word[1])
+    if dashes > 1 or joined or re.search(r"\w - ", before) or re.search(r" - \w", after):
         raise ValueError("a dash that may or may not be a minus")
     return dashes == 1

@@ -47,6 +47,22 @@ def read_output(final: Any) -> Any:
     return final
 
 
+class LocalePicker:
+    def __init__(self, config: ExtractConfig) -> None:
+        self._default = config.locale
+        self._vendor_path = config.locales.by if config.locales else None
+        self._by_vendor: dict[Hashable, str] = {
+            normalisers.text(vendor): locale
+            for vendor, locale in (config.locales.values if config.locales else {}).items()
+        }
+
+    def __call__(self, gold: Mapping[str, Any]) -> str | None:
+        if not self._vendor_path:
+            return self._default
+        vendor = normalise(normalisers.text, lookup(gold, self._vendor_path), None)
+        return self._by_vendor.get(vendor, self._default)
+
+
 class Comparer:
     def __init__(self, config: ExtractConfig) -> None:
         self._singles: list[_Field] = []
@@ -65,12 +81,7 @@ class Comparer:
                 forbidden,
             )
             (self._singles if inner is None else self._lists.setdefault(outer, [])).append(field)
-        self._locale = config.locale
-        self._vendor_path = config.locales.by if config.locales else None
-        self._vendor_locales: dict[Hashable, str] = {
-            normalisers.text(vendor): locale
-            for vendor, locale in (config.locales.values if config.locales else {}).items()
-        }
+        self._locale_of = LocalePicker(config)
 
     def check_size(self, document: Any) -> None:
         for path in self._lists:
@@ -78,10 +89,7 @@ class Comparer:
 
     def compare(self, gold: Mapping[str, Any], output: Any) -> Cells:
         """Raise BadEventError if a list is over the limit, whether or not it has a label."""
-        locale = self._locale
-        if self._vendor_path:
-            vendor = normalise(normalisers.text, lookup(gold, self._vendor_path), None)
-            locale = self._vendor_locales.get(vendor, locale)
+        locale = self._locale_of(gold)
         is_object = isinstance(output, dict | Mapping)
         cells = {}
         value: Hashable

@@ -24,6 +24,10 @@ _TIME_OF_DAY = re.compile(
 _GAP = r"(?:[-\u2010-\u2015/.,\\ \u200e\u200f年月년월]|thg|tháng|năm)+"
 _NUMERIC = re.compile(rf"\D*(\d{{1,4}}){_GAP}(\d\d?){_GAP}(\d{{1,4}})\D*")
 _COMPACT = re.compile(r"\D*(\d{8})\D*")
+# "May 10-12", "10 May to 12" and "Q1 May 2026" have a month and two numbers, and name no one day.
+_PERIOD = re.compile(
+    r"[^\W\d] \d\d? ?[-\u2010-\u2015] ?\d\d?(?!\d)|(?:\b(?:to|and|or)|&) ?\d\d?(?!\d)|\bq\d"
+)
 _NUMBER = re.compile(r"\d+")
 
 
@@ -75,7 +79,8 @@ def _with_year_last(first: str, second: str, year: str, locale: str) -> date:
 
 def _with_month_name(text: str, locale: str) -> date:
     numbers = list(_NUMBER.finditer(text))
-    for language in (locale, *_OTHER_LANGUAGES) if len(numbers) == 2 else ():
+    is_one_day = len(numbers) == 2 and not _PERIOD.search(text)
+    for language in (locale, *_OTHER_LANGUAGES) if is_one_day else ():
         names = _names_in(language)
         found = list(names.pattern.finditer(text))
         # In Spanish, "mar" is Tuesday as well as March.

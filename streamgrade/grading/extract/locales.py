@@ -1,7 +1,7 @@
 """How a locale writes numbers and dates, from Babel's copy of the Unicode CLDR."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 
 def canonical_locale(name: str) -> str:
@@ -19,6 +19,13 @@ def decimal_mark(locale: str) -> str:
     from babel.numbers import get_decimal_symbol
 
     return get_decimal_symbol(locale)
+
+
+@lru_cache(1024)
+def is_currency_code(word: str) -> bool:
+    from babel.numbers import is_currency
+
+    return is_currency(word.upper())
 
 
 @cache

@@ -6,10 +6,11 @@ from collections.abc import Callable, Hashable
 from datetime import date, datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamgrade.grading.extract.amounts import MAX_CHARS, read_amount
 from streamgrade.grading.extract.config import FieldConfig
@@ -27,6 +28,8 @@ _MARKS = re.compile(r"[-\u2010-\u2015_./#:]+")
 # Between digits a mark has meaning: 1-23 and 12-3 are two invoices.
 _MARK_WITHOUT_MEANING = re.compile(r"-(?!(?<=\d-)\d)")
 _SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|##+)")
+# What a spreadsheet makes of a long number when it saves CSV.
+SHORTENED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
 class Unreadable:
@@ -40,12 +43,17 @@ class Unreadable:
 
 
 def is_blank(value: Any) -> bool:
-    """Whether a value is empty without being null. Data frames hold NaN for an empty cell."""
+    """Whether a value is empty without being null. Data frames hold NaN, NaT or NA for that."""
     if isinstance(value, str):
         return not value or value.isspace()
     if type(value) is msgspec.Raw:
         return bytes(value) == b"NaN"
-    return isinstance(value, float | Decimal | date) and value != value
+    if isinstance(value, Decimal):
+        return value.is_nan()
+    if isinstance(value, float | date | np.generic):
+        return bool(value != value)
+    # pandas is no dependency, so its NA is known by name.
+    return type(value).__name__ == "NAType"
 
 
 def normalise(normaliser: Normaliser, value: Any, locale: str | None) -> Hashable:
@@ -67,7 +75,7 @@ def normaliser_for(field: FieldConfig) -> Normaliser:
     if field.type in ("money", "number"):
         places = 2 if field.places is None and field.type == "money" else field.places
         unit = None if places is None else Decimal(f"1e-{places}")
-        return partial(_amount, unit, field.type == "number")
+        return partial(_amount, unit, field.type == "money")
     built_in = {"text": text, "identifier": _identifier, "label": label, "date": _date}
     return built_in.get(field.type) or partial(_guarded, load_plugin(field.type))
 
@@ -90,12 +98,14 @@ def _identifier(value: Any, locale: str | None) -> str | None:
     joined = text(value).replace(" ", "")
     if joined.isalnum():
         return joined
+    if SHORTENED.fullmatch(joined.upper()):
+        raise ValueError("a spreadsheet has cut off its digits")
     return _MARK_WITHOUT_MEANING.sub("", _MARKS.sub("-", joined)) or None
 
 
-def _amount(unit: Decimal | None, allow_percent: bool, value: Any, locale: str | None) -> Decimal:
+def _amount(unit: Decimal | None, is_money: bool, value: Any, locale: str | None) -> Decimal:
     if isinstance(value, str):
-        number = read_amount(value, locale, allow_percent=allow_percent)
+        number = read_amount(value, locale, is_money=is_money)
     else:
         number = _as_decimal(value)
     return number if unit is None else _ROUNDING.quantize(number, unit)
@@ -120,7 +130,9 @@ def _guarded(plugin: Normaliser, value: Any, locale: str | None) -> Hashable:
 
 
 def _as_decimal(value: Any) -> Decimal:
-    if isinstance(value, bool) or not isinstance(value, float | int | Decimal | Real):
+    if isinstance(value, bool) or not isinstance(
+        value, float | int | Decimal | Integral | np.floating
+    ):
         raise ValueError("neither text nor a number")
     # Through its text, so that 2.675 is not the binary 2.67499...
     number = Decimal(int(value)) if isinstance(value, Integral) else Decimal(str(value))
@@ -130,6 +142,6 @@ def _as_decimal(value: Any) -> Decimal:
 
 
 def _as_text(value: Any) -> str:
-    if isinstance(value, bool | date):
+    if isinstance(value, bool | date | np.bool_ | np.datetime64):
         return str(value)
     return f"{_as_decimal(value).normalize(_ROUNDING):f}"

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from streamgrade.events import jsontext
 from streamgrade.grading.extract.config import EACH
 from streamgrade.grading.extract.normalisers import is_blank
@@ -37,6 +39,9 @@ def items_of(value: Any) -> Sequence[Any] | None:
     """Return a list's items, also from JSON text in a table's cell; None if it is no list."""
     if value is ABSENT or value is None or is_blank(value):
         return ()
+    if isinstance(value, np.ndarray):
+        # A data frame's column of lists, as read from Parquet.
+        value = value.tolist()
     if isinstance(value, str):
         try:
             value = jsontext.parse(value)

@@ -1,6 +1,5 @@
 """Gold and prediction tables, one document a row, as label and trace records."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,16 +9,19 @@ from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.problems import quote
 from streamgrade.grading.extract.amounts import TWO_READINGS
+from streamgrade.grading.extract.comparing import LocalePicker
 from streamgrade.grading.extract.config import ExtractConfig
+from streamgrade.grading.extract.coverage import coverage_of
 from streamgrade.grading.extract.locales import decimal_mark
-from streamgrade.grading.extract.paths import is_named, split_path, with_blanks
+from streamgrade.grading.extract.paths import split_path, with_blanks
 from streamgrade.intake.sources import Source
 from streamgrade.intake.tables.reading import Columns, Row, Table, read_table
 
 # One id for all, so that a run has one trial of a document however often its table is taken in.
 _TRIAL_ID = "table"
 _SHOWN_IDS = 3
-_DECIMALS = re.compile(r"-?[\d.,]*([.,])\d\d?")
+_DIGITS = re.compile(r"\d(?:[\d.,' \xa0\u202f]*\d)?")
+_DECIMALS = re.compile(r".*([.,])\d\d?")
 
 Documents = dict[str, tuple[int, Row]]
 
@@ -40,28 +42,26 @@ def document_records(
     labels, outputs = (
         _by_id(t, config.id_field) if t else {} for t in (gold_table, predicted_table)
     )
-    labelled, predicted = (
-        [path for path in config.gold_paths if is_named(path, (row for _, row in side.values()))]
-        for side in (labels, outputs)
+    labelled, not_in_gold, not_predicted = coverage_of(
+        config, *([row for _, row in side.values()] for side in (labels, outputs))
     )
-    _require_fields(config, labels, outputs, labelled, predicted)
-
     for table in filter(None, (gold_table, predicted_table)):
-        _refuse_unclear_decimals(table, config)
+        _refuse_unclear_decimals(table, labels, config)
 
     sources, notices = [], []
     if gold_table:
         records = [(n, _label(key, row, labelled, config)) for key, (n, row) in labels.items()]
         sources.append(_as_source(gold_table, records))
-        if absent := [path for path in config.gold_paths if path not in labelled]:
-            notices.append(f"{gold_table.source.name} labels no {', '.join(absent)}.")
+        if not_in_gold:
+            effect = ", so a predicted value there is hallucinated" if predicted_table else ""
+            notices.append(f"{gold_table.source.name} has no {', '.join(not_in_gold)}{effect}.")
     if predicted_table:
         if gold_table:
             notices += _join(gold_table, predicted_table, labels, outputs)
         else:
             notices.append("Without --gold, documents that the predictions leave out don't count.")
-        if absent := [name for name in config.fields if name not in predicted]:
-            notices.append(f"{predicted_table.source.name} predicts no {', '.join(absent)}.")
+        if not_predicted:
+            notices.append(f"{predicted_table.source.name} predicts no {', '.join(not_predicted)}.")
         empty: Documents = {key: (line, {}) for key, (line, _) in labels.items()}
         records = [(line, _trace(key, row)) for key, (line, row) in (empty | outputs).items()]
         sources.append(_as_source(predicted_table, records))
@@ -100,43 +100,29 @@ def _by_id(table: Table, id_field: str) -> Documents:
     return documents
 
 
-def _require_fields(
-    config: ExtractConfig, gold: Documents, outputs: Documents, *named: list[str]
-) -> None:
-    """Refuse a field that neither file has. One file alone may have only some of the fields."""
-    absent = [name for name in config.fields if not any(name in side for side in named)]
-    if absent and ((gold and outputs) or (len(absent) == len(config.fields) and (gold or outputs))):
-        found = sorted({key for side in (gold, outputs) for _, row in side.values() for key in row})
-        nearest = difflib.get_close_matches(absent[0], [k for k in found if k not in config.fields])
-        hint = (
-            f"did you mean {quote(nearest[0])}?" if nearest else f"they have {quote(found, 200)}."
-        )
-        where = "neither file" if gold and outputs else "no column"
-        raise StreamgradeError(
-            f"The config's field {quote(absent[0])} is in {where}; {hint} "
-            "Rename the column, or change the config."
-        )
-    if config.locales and gold and outputs and config.locales.by not in named[0]:
-        raise StreamgradeError(
-            f"The config picks locales by {quote(config.locales.by)}, which the gold table lacks. "
-            "Add that column, or change locales.by."
-        )
-
-
-def _refuse_unclear_decimals(table: Table, config: ExtractConfig) -> None:
+def _refuse_unclear_decimals(table: Table, labels: Documents, config: ExtractConfig) -> None:
     """Refuse 1,250 where the table was saved with decimal commas, and the locale has points."""
-    if table.separator != ";" or config.locales or decimal_mark(config.locale or "de") == ",":
+    if table.separator in ("", ","):
         return
     names = [name for name, field in config.fields.items() if field.type in ("money", "number")]
-    cells = [(line, name, str(row.get(name))) for line, row in table.rows for name in names]
-    marks = {found[1] for _, _, text in cells if (found := _DECIMALS.fullmatch(text))}
-    for line, name, text in cells if marks == {","} else ():
-        if TWO_READINGS.fullmatch(text.removeprefix("-")):
+    cells = [
+        (line, row, name, found[0])
+        for line, row in table.rows
+        for name in names
+        if (found := _DIGITS.search(str(row.get(name))))
+    ]
+    marks = {found[1] for *_, digits in cells if (found := _DECIMALS.fullmatch(digits))}
+    locale_of = LocalePicker(config)
+    for line, row, name, digits in cells if marks == {","} else ():
+        if not TWO_READINGS.fullmatch(digits):
+            continue
+        locale = locale_of(labels.get(row[config.id_field], (line, row))[1])
+        if locale and decimal_mark(locale) != ",":
             raise table.refusal(
                 line,
-                f"{name} is {quote(text)}. The table has decimal commas, and the locale "
-                f"{config.locale} would read this the other way. Save the table as xlsx, or set "
-                "a locale such as de_DE.",
+                f"{name} is {quote(row[name])}. The table has decimal commas, and the locale "
+                f"{locale} would read this the other way. Write it without grouping, save the "
+                "table as xlsx, or set a locale such as de_DE.",
             )
 
 
@@ -150,7 +136,8 @@ def _join(gold: Table, predicted: Table, labels: Documents, outputs: Documents) 
             raise predicted.refusal(
                 outputs[key][0],
                 f"the id {quote(key)} doesn't join {quote(twin)} in {gold.source.name}. Ids are "
-                "exact: make their letter case and leading zeros agree, and keep them as text.",
+                "exact: make their letter case, spaces and leading zeros agree, and keep them as "
+                "text.",
             )
     if labels and outputs and len(unpredicted) == len(labels):
         raise StreamgradeError(
@@ -169,7 +156,7 @@ def _join(gold: Table, predicted: Table, labels: Documents, outputs: Documents) 
 
 def _loosely(key: str) -> str:
     """Undo what a spreadsheet or a data frame does to an id."""
-    return key.casefold().removesuffix(".0").lstrip("0") or "0"
+    return re.sub(r"""[\s='"]""", "", key).casefold().removesuffix(".0").lstrip("0") or "0"
 
 
 def _some(keys: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from streamgrade.events import jsontext
 from streamgrade.events.problems import quote
 from streamgrade.grading.extract.amounts import read_amount
 from streamgrade.grading.extract.dates import read_date
+from streamgrade.grading.extract.locales import is_currency_code
 from streamgrade.intake.sources import Source
 from streamgrade.intake.tables.reading import Columns, Row, Table, read_table
 
@@ -93,12 +94,12 @@ def _iso_date(text: str) -> str:
 
 
 def _minor_units(row: Row) -> int:
-    from babel.numbers import get_currency_precision, is_currency
+    from babel.numbers import get_currency_precision
 
     key, currency = "amountMinor", str(row.get("currency")).upper()
     if key not in row:
         key = "amount"
-        if key not in row or not is_currency(currency):
+        if key not in row or not is_currency_code(currency):
             raise ValueError("the row needs amountMinor, or amount and a currency such as EUR")
     value = row[key]
     places = get_currency_precision(currency) if key == "amount" else 0

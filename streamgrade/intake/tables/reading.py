@@ -1,5 +1,6 @@
 """A table's rows, under the column names that the caller knows."""
 
+import codecs
 import csv
 import json
 import re
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.limits import MAX_NAME_CHARS, MAX_RECORD_BYTES
 from streamgrade.events.problems import BadEventError, quote
+from streamgrade.grading.extract.normalisers import SHORTENED
 from streamgrade.intake.files import read_records
 from streamgrade.intake.records import parse_object
 from streamgrade.intake.sources import Source
@@ -23,12 +25,18 @@ MAX_ROWS = 2_000_000
 # How far down a header may be, below titles and empty rows.
 MAX_TITLE_ROWS = 100
 _HEADER_CHARS = 50_000
-# The rarest in a column's name first.
 _SEPARATORS = "\t;|,"
 _TOTALS = {"total", "totals", "grand total", "subtotal", "sum"}
+_SPLIT_NUMBER = re.compile(r"\d,\d{1,3}(?!\d)")
 
 Row = dict[str, Any]
 Cells = Iterator[tuple[int, Sequence[Any]]]
+
+
+class Lost(NamedTuple):
+    """A cell whose value the file doesn't hold."""
+
+    cause_and_fix: str
 
 
 class Columns(NamedTuple):
@@ -55,7 +63,8 @@ class Table:
 def spelling(name: object) -> str:
     """Reduce a column's name to what `Tax Amount` and `tax_amount` have in common."""
     folded = unicodedata.normalize("NFC", str(name)[:MAX_NAME_CHARS]).casefold()
-    return "".join(char for char in folded if unicodedata.category(char)[0] in "LNMS")
+    # "Tax %" is a rate, and not the tax.
+    return "".join(c for c in folded if unicodedata.category(c)[0] in "LNMS" or c == "%")
 
 
 def read_table(source: Source, columns: Columns) -> Table:
@@ -75,6 +84,12 @@ def read_table(source: Source, columns: Columns) -> Table:
             given = row.get(id_key)
             if type(given) is int or (type(given) is float and given.is_integer()):
                 given = str(int(given))
+            if type(given) is str and SHORTENED.fullmatch(given):
+                raise table.refusal(
+                    line,
+                    f"a spreadsheet has cut the {id_key} down to {quote(given)}. Format the column "
+                    "as text, and fill it in again.",
+                )
             if type(given) is str and given.strip(" :").lower() in _TOTALS:
                 table.bad_rows.append((line, quote(row, 1000), "the row is a total of the others"))
             elif type(given) is str and given.strip():
@@ -84,7 +99,9 @@ def read_table(source: Source, columns: Columns) -> Table:
                 fault = f"is {quote(given)}; expected text" if given else "is empty or missing"
                 table.bad_rows.append((line, quote(row, 1000), f"the row's {id_key} {fault}"))
             bar.update()
-    if not table.rows and not table.bad_rows:
+    if not table.rows:
+        for line, _, fault in table.bad_rows:
+            raise table.refusal(line, f"{fault}. No row can be used: each needs its own {id_key}.")
         raise StreamgradeError(f"{source.name} has no rows. Check that it is the right file.")
     return table
 
@@ -106,12 +123,24 @@ def _rows(
     if head.startswith(b"PK\x03\x04"):
         from streamgrade.intake.tables.workbook import sheet_cells
 
-        cells = sheet_cells(source, lambda row: _is_header(row, columns))
-    elif re.match(r"[\s\ufeff]*(\{|\[\s*[{\]])", head.decode(encoding, "ignore")):
+        cells = sheet_cells(source, lambda row: _as_header(row, columns) > 0)
+        return _below_header(table, cells, columns, rename)
+    _refuse_garbling(source)
+    if re.match(r"[\s\ufeff]*(\{|\[\s*[{\]])", head.decode(encoding, "ignore")):
         return _objects(table, rename)
-    else:
-        cells = _delimited_cells(table, encoding, columns)
-    return _below_header(table, cells, columns, rename)
+    return _below_header(table, _delimited_cells(table, encoding, columns), columns, rename)
+
+
+def _refuse_garbling(source: Source) -> None:
+    """One --encoding serves both tables, and cp1252 would read UTF-8 wrongly without an error."""
+    if not source.encoding or codecs.lookup(source.encoding).name.startswith("utf"):
+        return
+    content = source.path.read_bytes()
+    if not content.isascii() and content.decode(errors="ignore").encode() == content:
+        raise StreamgradeError(
+            f"{source.name} is UTF-8, which --encoding {source.encoding} would garble. Save every "
+            "table as UTF-8 or xlsx, and leave the option out."
+        )
 
 
 def _objects(table: Table, rename: Callable[[str], str]) -> Iterator[tuple[int, Row]]:
@@ -128,30 +157,36 @@ def _objects(table: Table, rename: Callable[[str], str]) -> Iterator[tuple[int, 
             yield line, row
 
 
-def _is_header(cells: Iterable[Any], columns: Columns) -> bool:
+def _as_header(cells: Iterable[Any], columns: Columns) -> int:
+    """Count the known columns that a row names; 0 without the id. A title may name that too."""
     names = {spelling(cell) for cell in cells} - {""}
-    return len(names) > 1 and not names.isdisjoint(map(spelling, columns.ids))
+    if len(names) < 2 or names.isdisjoint(map(spelling, columns.ids)):
+        return 0
+    return 1 + len(names.intersection(map(spelling, columns.others)))
 
 
 def _delimited_cells(table: Table, encoding: str, columns: Columns) -> Cells:
     source = table.source
     csv.field_size_limit(MAX_RECORD_BYTES)
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
     start = line = 0
     try:
         with TextIOWrapper(source.open(), encoding, newline="") as file:
             lines = iter(lambda: file.readline(MAX_RECORD_BYTES), "")
             top = [text.removeprefix("\ufeff") for text in islice(lines, MAX_TITLE_ROWS)]
-            rough = (re.split(f"[{_SEPARATORS}]", text[:_HEADER_CHARS]) for text in top)
-            start = next((n for n, cells in enumerate(rough) if _is_header(cells, columns)), -1)
-            if start < 0:
+            # Only the header tells the separator, since it has no decimal commas.
+            fits = {
+                (n, separator): _as_header(cells, columns)
+                for n, text in enumerate(top)
+                for separator in _SEPARATORS
+                for cells in csv.reader([text[:_HEADER_CHARS]], delimiter=separator)
+            }
+            if not any(fits.values()):
                 yield from ((n, [text.strip()]) for n, text in enumerate(top, 1))
                 return
-            # Only the header is sniffed, since it has no decimal commas.
-            table.separator = sniffer.sniff(
-                top[start][:_HEADER_CHARS].strip("\r\n"), _SEPARATORS
-            ).delimiter
+            start, table.separator = max(fits, key=fits.__getitem__)
+            # A quoted name may have begun on an earlier line.
+            while top[start].count('"') % 2 and "".join(top[:start]).count('"') % 2:
+                start -= 1
             reader = csv.reader(
                 chain(top[start:], lines),
                 delimiter=table.separator,
@@ -174,23 +209,26 @@ def _delimited_cells(table: Table, encoding: str, columns: Columns) -> Cells:
 def _below_header(
     table: Table, rows: Cells, columns: Columns, rename: Callable[[str], str]
 ) -> Iterator[tuple[int, Row]]:
-    first = ""
-    for line, header in islice(rows, MAX_TITLE_ROWS):  # noqa: B007
-        if _is_header(header, columns):
-            break
-        first = first or ",".join(map(str, header)).strip(",")
-    else:
+    top = list(islice(rows, MAX_TITLE_ROWS))
+    fits = [_as_header(cells, columns) for _, cells in top]
+    if not any(fits):
+        first = next(filter(None, (",".join(map(str, cells)).strip(",") for _, cells in top)), "")
         found = f"it starts with {quote(first, 100)}" if first else "it is empty"
         raise StreamgradeError(
             f"{table.source.name} has no header with the column {quote(columns.ids[0])}; {found}. "
             f"{columns.advice}"
         )
+    (line, header), *below = top[fits.index(max(fits)) :]
     names = [rename(str(cell)) for cell in header]
     while not names[-1]:
         names.pop()
-    _refuse_twins(table, line, [n for n in names if n in (columns.ids[0], *columns.others)])
-    for line, cells in rows:
-        if cells == header or not any(cell != "" and not str(cell).isspace() for cell in cells):
+    needed = {columns.ids[0], *columns.others}
+    _refuse_twins(table, line, [name for name in names if name in needed])
+    id_place = names.index(columns.ids[0])
+    shifted_line, has_even_row = 0, False
+    for line, cells in chain(below, rows):
+        repeats_header = list(cells[id_place : id_place + 1]) == [header[id_place]]
+        if repeats_header or not any(cell != "" and not str(cell).isspace() for cell in cells):
             continue
         if any(str(cell).strip() for cell in cells[len(header) :]):
             fault = (
@@ -199,9 +237,24 @@ def _below_header(
             )
             table.bad_rows.append((line, quote(cells, 1000), fault))
             continue
-        row = dict.fromkeys(names, "") | dict(zip(names, map(_value, cells), strict=False))
+        if table.separator == "," and len(cells) > len(header):
+            is_split = _SPLIT_NUMBER.search(",".join(cells))
+            shifted_line = shifted_line or (line if is_split else 0)
+        has_even_row |= len(cells) == len(header)
+        row: Row = dict.fromkeys(names, "") | dict(zip(names, map(_value, cells), strict=False))
         row.pop("", None)
+        for name in [name for name, value in row.items() if type(value) is Lost]:
+            if name in needed:
+                raise table.refusal(line, f"{name} {row[name].cause_and_fix}")
+            row[name] = ""
         yield line, row
+    # Unless every row ends in a spare comma, this one has pushed an empty cell off its end.
+    if shifted_line and has_even_row:
+        raise table.refusal(
+            shifted_line,
+            "the row has more cells than the header. Put quotes around a number with a comma in "
+            "it, or remove the comma at the end.",
+        )
 
 
 def _value(cell: Any) -> Any:

@@ -2,21 +2,34 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from datetime import date, datetime, time
+from functools import cache
 from itertools import islice
 from typing import Any
 from zipfile import ZipFile
 
 from openpyxl import load_workbook
+from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.utils import column_index_from_string
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.intake.sources import Source
-from streamgrade.intake.tables.reading import MAX_TITLE_ROWS, Cells
+from streamgrade.intake.tables.reading import MAX_TITLE_ROWS, Cells, Lost
 
 MAX_UNPACKED_BYTES = 1 << 30
-_ZERO_PADDED = re.compile("00+")
+# In a number's format: quoted text, an escaped character, padding, a colour, or anything else.
+_FORMAT_PART = re.compile(r'"([^"]*)"|\\(.)|[_*].|\[[^\]]*\]|(.)')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+_NOT_CALCULATED = Lost(
+    "is a formula that was never calculated. Open the workbook in a spreadsheet and save it."
+)
+_TOO_LONG = Lost(
+    "is a number of over 15 digits, of which a spreadsheet keeps 15. Format the column as text, "
+    "and fill it in again."
+)
 
 
 def sheet_cells(source: Source, is_header: Callable[[Sequence[Any]], bool]) -> Cells:
@@ -25,12 +38,17 @@ def sheet_cells(source: Source, is_header: Callable[[Sequence[Any]], bool]) -> C
         with source.path.open("rb") as file, warnings.catch_warnings():
             # They are about styles and extensions, which no value depends on.
             warnings.filterwarnings("ignore", module="openpyxl")
-            if sum(part.file_size for part in ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
+            archive = ZipFile(file)
+            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise StreamgradeError(f"{source.name} unpacks to over 1 GiB. Save it as CSV.")
             with closing(load_workbook(file, read_only=True, data_only=True)) as book:
                 sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
                 tables = [
-                    s for s in sheets if any(map(is_header, islice(_rows(s), MAX_TITLE_ROWS)))
+                    sheet
+                    for sheet in sheets
+                    if any(
+                        is_header([*map(_value, r)]) for r in islice(_rows(sheet), MAX_TITLE_ROWS)
+                    )
                 ]
                 if len(tables) > 1:
                     titles = ", ".join(sheet.title for sheet in tables)
@@ -38,7 +56,12 @@ def sheet_cells(source: Source, is_header: Callable[[Sequence[Any]], bool]) -> C
                         f"{source.name} has such a table on several sheets ({titles}). Hide the "
                         "others, or save the right one as its own file."
                     )
-                yield from enumerate(_rows((tables or sheets)[0]), 1)
+                # Libraries can't calculate. They save no value, or a 0 and this request.
+                is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+                chosen: Any = (tables or sheets)[0]
+                # openpyxl tells merged cells only if it holds the whole workbook in memory.
+                merged = _MERGED.findall(archive.read(chosen._worksheet_path))
+                yield from _filled_down(_cells(chosen, source, is_stale), merged)
     except StreamgradeError:
         raise
     except Exception as error:
@@ -48,10 +71,50 @@ def sheet_cells(source: Source, is_header: Callable[[Sequence[Any]], bool]) -> C
         ) from None
 
 
-def _rows(sheet: Any) -> Iterator[list[Any]]:
+def _rows(sheet: Any) -> Iterator[Sequence[Any]]:
     # Some programs write a sheet's size wrongly, which would cut rows off.
     sheet.reset_dimensions()
-    return ([_value(cell) for cell in row] for row in sheet.iter_rows())
+    yield from sheet.iter_rows()
+
+
+def _cells(sheet: Any, source: Source, is_stale: bool) -> Cells:
+    # openpyxl gives a cell's value or its formula, so formulas take a second, lagging, reading.
+    with closing(_formula_rows(source, sheet.title)) as formulas:
+        for line, row in enumerate(_rows(sheet), 1):
+            values = [_value(cell) for cell in row]
+            if doubtful := [n for n, cell in enumerate(row) if _may_lack_result(cell, is_stale)]:
+                written = next(cells for number, cells in formulas if number == line)
+                for n in doubtful:
+                    if written[n].data_type == "f":
+                        values[n] = _NOT_CALCULATED
+            yield line, values
+
+
+def _filled_down(rows: Cells, merged: list[tuple[bytes, ...]]) -> Cells:
+    """Give a merged cell's value to each of its rows. The file has it in the first alone."""
+    starts: dict[int, dict[int, int]] = defaultdict(dict)
+    for left, top, bottom in merged:
+        starts[int(top)][column_index_from_string(left.decode()) - 1] = int(bottom)
+    carried: dict[int, tuple[int, Any]] = {}
+    for line, row in rows:
+        cells = dict(enumerate(row))
+        carried = {column: span for column, span in carried.items() if span[0] >= line}
+        carried |= {
+            column: (end, cells.get(column, "")) for column, end in starts.pop(line, {}).items()
+        }
+        cells |= {column: value for column, (_, value) in carried.items()}
+        yield line, [cells.get(column, "") for column in range(max(cells, default=-1) + 1)]
+
+
+def _may_lack_result(cell: Any, is_stale: bool) -> bool:
+    if cell is EMPTY_CELL or cell.data_type != "n":
+        return False
+    return cell.value is None or (is_stale and cell.value == 0)
+
+
+def _formula_rows(source: Source, title: str) -> Generator[tuple[int, Sequence[Any]], None, None]:
+    with source.path.open("rb") as file, closing(load_workbook(file, read_only=True)) as book:
+        yield from enumerate(_rows(book[title]), 1)
 
 
 def _value(cell: Any) -> Any:
@@ -66,10 +129,30 @@ def _value(cell: Any) -> Any:
         return value.isoformat()
     if not isinstance(value, int | float):
         return str(value)
-    shown_as = cell.number_format
-    if type(value) is int and _ZERO_PADDED.fullmatch(shown_as):
-        return f"{value:0{len(shown_as)}}"
-    if shown_as.endswith("%"):
+    if abs(value) >= 1e15:
+        return _TOO_LONG
+    codes, pieces = _format_of(cell.number_format)
+    if type(value) is int and value >= 0 and re.fullmatch("00+", codes):
+        digits = f"{value:0{len(codes)}}"
+        # The first place takes whatever digits the format has no room for.
+        places = [digits[: 1 - len(codes)], *digits[1 - len(codes) :], ""]
+        return "".join(piece + place for piece, place in zip(pieces, places, strict=True))
+    if "%" in codes:
         value *= 100
     # A spreadsheet keeps 15 digits; the rest is the noise of binary sums.
     return value if type(value) is int else float(f"{value:.15g}")
+
+
+@cache
+def _format_of(number_format: str) -> tuple[str, list[str]]:
+    """Return the codes for a positive number, and the literal text before, between and after."""
+    codes, pieces = "", [""]
+    for quoted, escaped, other in _FORMAT_PART.findall(number_format):
+        if other == ";":
+            break
+        if other and other not in "-/() ":
+            codes += other
+            pieces.append("")
+        else:
+            pieces[-1] += quoted + escaped + other
+    return codes, pieces
