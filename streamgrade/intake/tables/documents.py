@@ -8,20 +8,16 @@ from typing import Any
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.problems import quote
-from streamgrade.grading.extract.amounts import TWO_READINGS
-from streamgrade.grading.extract.comparing import LocalePicker
 from streamgrade.grading.extract.config import ExtractConfig
 from streamgrade.grading.extract.coverage import coverage_of
-from streamgrade.grading.extract.locales import decimal_mark
 from streamgrade.grading.extract.paths import split_path, with_blanks
 from streamgrade.intake.sources import Source
 from streamgrade.intake.tables.reading import Columns, Row, Table, read_table
+from streamgrade.intake.tables.resaved import refuse_swapped_dates, refuse_unclear_decimals
 
 # One id for all, so that a run has one trial of a document however often its table is taken in.
 _TRIAL_ID = "table"
 _SHOWN_IDS = 3
-_DIGITS = re.compile(r"\d(?:[\d.,' \xa0\u202f]*\d)?")
-_DECIMALS = re.compile(r".*([.,])\d\d?")
 
 Documents = dict[str, tuple[int, Row]]
 
@@ -46,7 +42,9 @@ def document_records(
         config, *([row for _, row in side.values()] for side in (labels, outputs))
     )
     for table in filter(None, (gold_table, predicted_table)):
-        _refuse_unclear_decimals(table, labels, config)
+        refuse_unclear_decimals(table, labels, config)
+    if gold_table:
+        refuse_swapped_dates(gold_table, config)
 
     sources, notices = [], []
     if gold_table:
@@ -98,32 +96,6 @@ def _by_id(table: Table, id_field: str) -> Documents:
             )
         documents[key] = line, row
     return documents
-
-
-def _refuse_unclear_decimals(table: Table, labels: Documents, config: ExtractConfig) -> None:
-    """Refuse 1,250 where the table was saved with decimal commas, and the locale has points."""
-    if table.separator in ("", ","):
-        return
-    names = [name for name, field in config.fields.items() if field.type in ("money", "number")]
-    cells = [
-        (line, row, name, found[0])
-        for line, row in table.rows
-        for name in names
-        if (found := _DIGITS.search(str(row.get(name))))
-    ]
-    marks = {found[1] for *_, digits in cells if (found := _DECIMALS.fullmatch(digits))}
-    locale_of = LocalePicker(config)
-    for line, row, name, digits in cells if marks == {","} else ():
-        if not TWO_READINGS.fullmatch(digits):
-            continue
-        locale = locale_of(labels.get(row[config.id_field], (line, row))[1])
-        if locale and decimal_mark(locale) != ",":
-            raise table.refusal(
-                line,
-                f"{name} is {quote(row[name])}. The table has decimal commas, and the locale "
-                f"{locale} would read this the other way. Write it without grouping, save the "
-                "table as xlsx, or set a locale such as de_DE.",
-            )
 
 
 def _join(gold: Table, predicted: Table, labels: Documents, outputs: Documents) -> list[str]:

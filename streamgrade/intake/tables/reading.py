@@ -237,6 +237,9 @@ def _below_header(
             )
             table.bad_rows.append((line, quote(cells, 1000), fault))
             continue
+        if table.separator and len(cells) == 1:
+            table.bad_rows.append((line, quote(cells, 1000), "the row has one cell, like a note"))
+            continue
         if table.separator == "," and len(cells) > len(header):
             is_split = _SPLIT_NUMBER.search(",".join(cells))
             shifted_line = shifted_line or (line if is_split else 0)
