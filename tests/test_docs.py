@@ -36,7 +36,10 @@ def run_examples(page, folder):
     [
         ("README.md", ["1 confidently wrong match", "wrong-match-auto  wrong-match"]),
         ("docs/shadow-mode.md", ["EUR 1,250.00", "1 open incident", "Acknowledged 1 incident"]),
-        ("docs/replay.md", ["Flips", "0 historic incidents"]),
+        (
+            "docs/replay.md",
+            ["Flips", "At each threshold", "Dropped strict", "0 historic incidents", "Restored"],
+        ),
         (
             "docs/extraction.md",
             ["30,000. tax_amount costs most", "wrong:tax_amount", "live -> replay"],
@@ -56,6 +59,7 @@ def run_examples(page, folder):
             ],
         ),
         ("docs/tables.md", ["2 labels. Stored 2"]),
+        ("docs/plugins.md", ["Passed: 50.0% (1/2)"]),
         ("docs/records.md", ["1/1 missed-match"]),
     ],
 )

@@ -134,7 +134,8 @@ def test_mixed_versions_are_named(cli):
 def test_unknown_run_store_or_case_is_explained(cli):
     assert "no store at .streamgrade" in cli("report", status=2).err
     cli.feed(trace(run="monday"))
-    assert '"monday"' in cli("report", "--run", "mondy", status=2).err
+    for command in ("report", "replay", "sweep"):
+        assert 'no run "mondy"' in cli(command, "--run", "mondy", status=2).err
     assert 'no case "x"' in cli("show", "x", status=2).err
 
 

@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from streamgrade.analysis.statistics import ratio
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgrade.analysis.statistics import lower_bound, ratio
 from streamgrade.grading.config import MatchCosts
 from streamgrade.grading.match.grader import OUTCOMES, TALLIES
 from streamgrade.grading.match.rules import CORRECT_MATCH, FORBIDDEN, PENDING, WRONG_MATCH_AUTO
@@ -17,6 +21,12 @@ def outcome_costs(costs: MatchCosts) -> dict[str, float]:
     """Return each outcome's cost. `forbidden` and `pending` have none."""
     weights = costs.model_dump()
     return {outcome: weights[outcome] for outcome in OUTCOMES if outcome in weights}
+
+
+def trial_costs(outcome_codes: NDArray[Any], costs: MatchCosts) -> NDArray[np.float64]:
+    """Return each trial's cost, or NaN."""
+    weights = outcome_costs(costs)
+    return np.asarray(np.array([weights.get(name, np.nan) for name in OUTCOMES])[outcome_codes])
 
 
 @dataclass
@@ -53,6 +63,19 @@ class MatchCounts:
     def reviewed_matches(self) -> int:
         """The correct matches that a person still has to look at."""
         return self.outcomes[CORRECT_MATCH] - self.auto_applied[CORRECT_MATCH]
+
+    def auto_applied_figures(self, labelled_cases: int, wrong_cases: int) -> dict[str, Any]:
+        """Trials of one case are not independent, so the bound counts cases by their worst."""
+        return {
+            "trials": sum(self.auto_applied.values()),
+            "labelled": self.auto_labelled,
+            "correct": self.auto_applied[CORRECT_MATCH],
+            "pending": self.auto_applied[PENDING],
+            "precision": self.precision,
+            "lower_bound": lower_bound(labelled_cases - wrong_cases, labelled_cases),
+            "labelled_cases": labelled_cases,
+            "wrong_cases": wrong_cases,
+        }
 
     def total_cost(self, costs: MatchCosts) -> float | None:
         if self.trials == self.outcomes[PENDING] + self.outcomes[FORBIDDEN]:

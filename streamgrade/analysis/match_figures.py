@@ -3,57 +3,40 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamgrade.analysis.match_counts import MatchCounts, outcome_costs
-from streamgrade.analysis.statistics import lower_bound, median_and_p95, pass_hat_k, ratio
-from streamgrade.analysis.trials import Trials, flips
-from streamgrade.grading.config import MatchCosts
+from streamgrade.analysis.cases import Cases, Mask
+from streamgrade.analysis.match_counts import MatchCounts, trial_costs
+from streamgrade.analysis.statistics import median_and_p95, ratio
+from streamgrade.analysis.trials import Trials
+from streamgrade.grading.config import NEVER, MatchCosts
 from streamgrade.grading.match import rules
 from streamgrade.grading.match.grader import CODE, OUTCOMES, tally_codes
-
-Mask = NDArray[np.bool_]
 
 
 def match_figures(trials: Trials, costs: MatchCosts) -> dict[str, Any]:
     counts = MatchCounts.of(dict(enumerate(np.bincount(tally_codes(trials.columns)).tolist())))
-    cases = _Cases(trials)
-    labelled = cases.count(trials["labelled"])
-    passes = cases.count(trials["labelled"] & _passed(trials))
-    pass_rates, pass_support = pass_hat_k(labelled[labelled > 0], passes[labelled > 0])
+    cases, labelled, cost = Cases(trials), trials["labelled"], trial_costs(trials["outcome"], costs)
     return {
         "trials": len(trials),
         "cases": cases.having(None),
         "labelled_trials": counts.labelled,
-        "labelled_cases": int(np.count_nonzero(labelled)),
+        "labelled_cases": cases.having(labelled),
         "outcomes": counts.outcomes,
         "policy_violations": counts.outcomes[rules.FORBIDDEN],
-        "auto_applied": _auto_applied(trials, counts, cases),
+        "auto_applied": counts.auto_applied_figures(
+            cases.having(trials["auto_applied"] & labelled),
+            cases.having(_is(trials, rules.WRONG_MATCH_AUTO)),
+        ),
         "coverage": ratio(sum(counts.auto_applied.values()), len(trials)),
         "abstention": _abstention(counts),
-        "cost_per_case": _cost_per_case(trials, cases, costs),
+        "cost_per_case": cases.mean(cost, labelled & ~np.isnan(cost)),
         "total_cost": counts.total_cost(costs),
         "reviewed_matches": counts.reviewed_matches,
         "money_at_risk": _money_at_risk(trials),
         "latency_ms": median_and_p95(trials["latency_ms"]),
         "spend_usd": median_and_p95(trials["cost_usd"]),
-        "pass_hat_k": pass_rates,
-        "pass_hat_k_cases": pass_support,
+        **cases.pass_rates(labelled, _passed(trials)),
     }
-
-
-class _Cases:
-    """Sums over each case's trials."""
-
-    def __init__(self, trials: Trials) -> None:
-        self.slots = trials.case_slots()
-
-    def count(self, which: Mask | None) -> NDArray[np.int64]:
-        slots = self.slots if which is None else self.slots[which]
-        return np.bincount(slots, minlength=len(self.slots))
-
-    def having(self, which: Mask | None) -> int:
-        return int(np.count_nonzero(self.count(which)))
 
 
 def _is(trials: Trials, outcome: str) -> Mask:
@@ -62,22 +45,6 @@ def _is(trials: Trials, outcome: str) -> Mask:
 
 def _passed(trials: Trials) -> Mask:
     return _is(trials, rules.CORRECT_MATCH) | _is(trials, rules.CORRECT_ABSTAIN)
-
-
-def _auto_applied(trials: Trials, counts: MatchCounts, cases: _Cases) -> dict[str, Any]:
-    # Trials of one case are not independent, so the bound counts cases, each by its worst trial.
-    labelled_cases = cases.having(trials["auto_applied"] & trials["labelled"])
-    wrong_cases = cases.having(_is(trials, rules.WRONG_MATCH_AUTO))
-    return {
-        "trials": sum(counts.auto_applied.values()),
-        "labelled": counts.auto_labelled,
-        "correct": counts.auto_applied[rules.CORRECT_MATCH],
-        "pending": counts.auto_applied[rules.PENDING],
-        "precision": counts.precision,
-        "lower_bound": lower_bound(labelled_cases - wrong_cases, labelled_cases),
-        "labelled_cases": labelled_cases,
-        "wrong_cases": wrong_cases,
-    }
 
 
 def _abstention(counts: MatchCounts) -> dict[str, Any]:
@@ -90,15 +57,6 @@ def _abstention(counts: MatchCounts) -> dict[str, Any]:
         "missed": missed,
         "pending": escalated - correct - missed,
     }
-
-
-def _cost_per_case(trials: Trials, cases: _Cases, costs: MatchCosts) -> float | None:
-    weights = outcome_costs(costs)
-    cost = np.array([weights.get(outcome, np.nan) for outcome in OUTCOMES])[trials["outcome"]]
-    costed = trials["labelled"] & ~np.isnan(cost)
-    per_case = cases.count(costed)
-    sum_of_means = (cost[costed] / per_case[cases.slots[costed]]).sum()
-    return ratio(sum_of_means, int(np.count_nonzero(per_case)))
 
 
 def _money_at_risk(trials: Trials) -> dict[str, Any]:
@@ -129,7 +87,7 @@ def case_patterns(trials: Trials, limit: int) -> list[tuple[int, dict[str, int]]
 
     A case that is mostly right and sometimes confidently wrong leads: a spot check would miss it.
     """
-    cases = _Cases(trials)
+    cases = Cases(trials)
     total, passes = cases.count(None), cases.count(_passed(trials))
     confidently_wrong = cases.count(_is(trials, rules.WRONG_MATCH_AUTO)) > 0
     tiers = (
@@ -146,17 +104,8 @@ def case_patterns(trials: Trials, limit: int) -> list[tuple[int, dict[str, int]]
             members = np.flatnonzero(tier_of_slot == tier)
             largest_first = np.argsort(-np.abs(trials["amount_minor"][members]), kind="stable")
             slots += members[largest_first[: limit - len(slots)]].tolist()
-    patterns = {slot: [0] * len(OUTCOMES) for slot in slots}
-    shown = np.isin(cases.slots, slots)
-    for slot, code in zip(
-        cases.slots[shown].tolist(), trials["outcome"][shown].tolist(), strict=True
-    ):
-        patterns[slot][code] += 1
-    return [
-        (slot, {outcome: n for outcome, n in zip(OUTCOMES, counts, strict=True) if n})
-        for slot, counts in patterns.items()
-    ]
+    return cases.patterns(slots, trials["outcome"], OUTCOMES)
 
 
-def match_flips(old: Trials, new: Trials) -> list[dict[str, Any]]:
-    return flips(old["outcome"], new["outcome"], OUTCOMES)
+def thresholds_in(trials: Trials) -> list[float | str]:
+    return [NEVER if each == np.inf else each for each in np.unique(trials["threshold"]).tolist()]

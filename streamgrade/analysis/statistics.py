@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 CONFIDENCE = 0.95
+RISK = 1 - CONFIDENCE
 MAX_PASS_K = 50
 
 
@@ -13,14 +14,14 @@ def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
-def lower_bound(successes: int, total: int) -> float | None:
-    """Return the one-sided 95% Clopper-Pearson bound on a rate."""
+def lower_bound(successes: int, total: int, risk: float = RISK) -> float | None:
+    """Return the one-sided Clopper-Pearson bound on a rate."""
     if not successes:
         return 0.0 if total else None
     # SciPy is slow to load, and the consumer shares this module without needing it.
     from scipy.special import betaincinv
 
-    return float(betaincinv(successes, total - successes + 1, 1 - CONFIDENCE))
+    return float(betaincinv(successes, total - successes + 1, risk))
 
 
 def median_and_p95(values: NDArray[np.float64]) -> dict[str, Any]:

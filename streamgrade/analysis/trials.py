@@ -54,16 +54,24 @@ class Trials:
         return self.take(np.isin(self["group"], wanted))
 
     def by_category(self) -> Iterator[tuple[str, "Trials"]]:
-        categories = self.values_of("group", CATEGORY)
-        places = {category: place for place, category in enumerate(categories)}
-        place_of_group = np.zeros(len(self.names), np.min_scalar_type(len(categories)))
-        for number, group in self.in_use("group").items():
-            place_of_group[number] = places[group[CATEGORY]]
+        return self.split_by(CATEGORY)
+
+    def split_by(self, part: int) -> Iterator[tuple[str, "Trials"]]:
+        """Yield the trials of each run, mode or category."""
+        groups = self.in_use("group")
+        values = sorted({group[part] for group in groups.values()})
+        if len(values) == 1:
+            yield values[0], self
+            return
+        places = {value: place for place, value in enumerate(values)}
+        place_of_group = np.zeros(len(self.names), np.min_scalar_type(len(values)))
+        for number, group in groups.items():
+            place_of_group[number] = places[group[part]]
         place_of_trial = place_of_group[self["group"]]
         order = np.argsort(place_of_trial, kind="stable")
         ends = np.cumsum(np.bincount(place_of_trial))
-        for category, which in zip(categories, np.split(order, ends), strict=False):
-            yield category, self.take(which)
+        for value, which in zip(values, np.split(order, ends), strict=False):
+            yield value, self.take(which)
 
     def case_slots(self) -> NDArray[np.int64]:
         """Number the cases below len(self), without a sort: each gets the index of a trial."""

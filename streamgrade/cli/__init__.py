@@ -9,7 +9,19 @@ from typing import Annotated
 
 import typer
 
-from streamgrade.cli import cases, consume, demo, gates, incidents, ingest, reports, running
+from streamgrade.cli import (
+    cases,
+    consume,
+    decisions,
+    demo,
+    export,
+    gates,
+    incidents,
+    ingest,
+    reports,
+    running,
+    versions,
+)
 from streamgrade.errors import StreamgradeError
 from streamgrade.garbage import collect_garbage_rarely
 from streamgrade.present.output import say
@@ -29,6 +41,9 @@ for command in (
     consume.consume,
     reports.report,
     reports.replay,
+    decisions.sweep,
+    decisions.drift,
+    decisions.collisions,
     reports.grade,
     incidents.incidents,
     incidents.show,
@@ -40,6 +55,10 @@ for command in (
     gates.baseline,
     gates.gate,
     gates.compare,
+    versions.versions,
+    versions.runs,
+    versions.replays,
+    export.export,
 ):
     app.command()(command)
 

@@ -60,9 +60,10 @@ def _tour(store: Path) -> None:
     from streamgrade.present.listings import show_story
     from streamgrade.present.match_report import show_comparison, show_danger, show_outcomes
     from streamgrade.replay.history import case_story, incidents_in
-    from streamgrade.replay.reading import Selection, open_workspace
+    from streamgrade.replay.reading import open_workspace
     from streamgrade.replay.regrade import replay
     from streamgrade.replay.report import build_comparison
+    from streamgrade.replay.scope import Selection
     from streamgrade.store.directory import Store
 
     days = stream_week(store)

@@ -23,6 +23,7 @@ from streamgrade.cli.options import (
     read_config,
 )
 from streamgrade.clock import now_micros
+from streamgrade.errors import StreamgradeError
 from streamgrade.present.output import say
 from streamgrade.present.text import counted
 from streamgrade.store.root import DEFAULT_STORE
@@ -52,12 +53,13 @@ def ingest(
     topic: Topic = None,
     kafka_config: KafkaConfig = None,
 ) -> None:
-    """Add cases, traces and labels from files.
+    """Add cases, traces and labels from files, or restore a backup.
 
     Tables are read by --config, or else by the store's current config. A store that has no
     config yet keeps this one.
     """
     from streamgrade.intake.ingest import stage_files
+    from streamgrade.intake.restoring import is_backup, restore
     from streamgrade.intake.sinks import open_sink, target_of
     from streamgrade.store.directory import Store
 
@@ -70,6 +72,15 @@ def ingest(
         current = Store(store).live_version()[1]
     defaults = read_defaults(run, mode, set_version)
     target = target_of(store, kafka, topic, kafka_config)
+    if backups := list(filter(is_backup, files or ())):
+        if backups != files or any((gold, pred, config, run, mode, set_version)):
+            raise StreamgradeError("A backup is restored as it is. Pass nothing else with it.")
+        restored = restore(backups, store, target)
+        print(f"Restored {counted(restored.new, 'event')}; already had {restored.already_had:,}.")
+        if restored.dead_letters:
+            fate = "left out" if target else "kept"
+            say(f"{counted(restored.dead_letters, 'dead letter')} {fate}.")
+        return
     with (
         opened_inputs(files, gold, pred, current, encoding) as sources,
         closing(open_sink(store, target)) as sink,
@@ -99,7 +110,6 @@ def ingest(
 
 
 def read_defaults(run: str | None, mode: str | None, set_version: str | None) -> "Defaults":
-    from streamgrade.errors import StreamgradeError
     from streamgrade.events.problems import BadEventError
     from streamgrade.intake.records import Defaults, check_settings
 

@@ -23,6 +23,7 @@ def opened_inputs(
     encoding: str | None,
 ) -> Iterator[list["Source"]]:
     """Yield every input as a source of records, with the tables already read and joined."""
+    from streamgrade.grading.extract.config import ExtractConfig
     from streamgrade.intake.sources import source_named
 
     if not (files or gold or predictions):
@@ -34,7 +35,7 @@ def opened_inputs(
             return source_named(name, encoding, resources)
 
         sources = [opened(name) for name in files or () if name not in tables]
-        if config and config.task == "extract":
+        if isinstance(config, ExtractConfig):
             from streamgrade.intake.tables.documents import document_records
 
             if tables:

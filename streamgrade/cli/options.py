@@ -11,10 +11,11 @@ import typer
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.times import SECOND, parse_time
+from streamgrade.present.output import say
 
 if TYPE_CHECKING:
     from streamgrade.grading.config import Config
-    from streamgrade.replay.reading import Selection
+    from streamgrade.replay.scope import Selection
 
 T = TypeVar("T")
 
@@ -75,6 +76,16 @@ Since = Annotated[
     str | None, typer.Option(metavar="T", help="From this time on: ISO 8601, or an age such as 7d.")
 ]
 Until = Annotated[str | None, typer.Option(metavar="T", help="Only before this time.")]
+AsOf = Annotated[
+    str | None,
+    typer.Option(metavar="T", help="Leave out the labels that were given after this time."),
+]
+GraderVersion = Annotated[
+    str | None, typer.Option("--version", metavar="V", help="A grader version of the store's.")
+]
+Html = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write one HTML page, with plots.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 MaxCases = Annotated[
     int | None,
@@ -99,20 +110,20 @@ Encoding = Annotated[
 
 
 def read_selection(run: str | None, since: str | None, until: str | None) -> "Selection":
-    from streamgrade.replay.reading import Selection
+    from streamgrade.replay.scope import Selection
 
     now = now_micros()
-    start, end = _read_time("--since", since, now), _read_time("--until", until, now)
+    start, end = read_time("--since", since, now), read_time("--until", until, now)
     if start is not None and end is not None and start >= end:
         raise StreamgradeError("--since is not before --until. Swap them, or widen the range.")
     return Selection(run, start, end)
 
 
-def _read_time(option: str, text: str | None, now: int) -> int | None:
+def read_time(option: str, text: str | None, now: int | None = None) -> int | None:
     if text is None:
         return None
     if age := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([smhdw])", text.strip()):
-        return max(0, now - round(float(age[1]) * _SECONDS_IN[age[2]] * SECOND))
+        return max(0, (now or now_micros()) - round(float(age[1]) * _SECONDS_IN[age[2]] * SECOND))
     try:
         return min(max(0, parse_time(text)), parse_time("9999-12-31"))
     except ValueError:
@@ -120,6 +131,27 @@ def _read_time(option: str, text: str | None, now: int) -> int | None:
             f"{option} is {text!r}; expected ISO 8601, such as 2026-04-03 or "
             "2026-04-03T09:30:00Z, or an age, such as 7d, 24h or 5m."
         ) from None
+
+
+def read_grader(store: Path, config: Path | None, version: str | None) -> "Config | None":
+    """Return the config in a file, or that of the store's version which starts so."""
+    if version is None:
+        return read_config(config)
+    if config:
+        raise StreamgradeError("Pass --config or --version, and not both.")
+    from streamgrade.grading.config import version_of
+    from streamgrade.store.directory import Store
+
+    opened = Store(store)
+    found = [name for name in opened.versions() if name.startswith(version)]
+    if len(found) != 1:
+        raise StreamgradeError(
+            f"{version!r} is not one version or file. See `streamgrade versions`."
+        )
+    stored = opened.config_of(found[0])
+    if version_of(stored) != found[0]:
+        say(f"The rules or the plug-in have changed since {found[0]}; today's apply to its config.")
+    return stored
 
 
 def read_config(path: Path | None) -> "Config | None":

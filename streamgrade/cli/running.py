@@ -175,8 +175,9 @@ def _prices(of_input: float | None, of_output: float | None) -> "Prices | None":
 
 def _show_outcomes(store: Path, run: str) -> None:
     from streamgrade.present.match_report import show_danger, show_outcomes
-    from streamgrade.replay.reading import Selection, open_workspace
+    from streamgrade.replay.reading import open_workspace
     from streamgrade.replay.report import build_report
+    from streamgrade.replay.scope import Selection
     from streamgrade.store.directory import Store
 
     with open_workspace(Store(store)) as workspace:

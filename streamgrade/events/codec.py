@@ -18,6 +18,7 @@ from streamgrade.events.models import (
     Event,
     IncidentAcknowledged,
     TrialRecorded,
+    unchecked,
     validator_of,
 )
 from streamgrade.events.problems import BadEventError, describe
@@ -91,7 +92,7 @@ def _within_limit(message: bytes) -> bytes:
 class _Reading(NamedTuple):
     writer: Any
     reader: Any
-    validate: Callable[..., Event]
+    model: type[Event]
 
 
 class Decoder:
@@ -101,22 +102,24 @@ class Decoder:
         self._other_schemas = other_schemas
         self._readings: dict[bytes, _Reading] = {}
 
-    def decode(self, message: bytes) -> Event:
-        """Return the event, or raise BadEventError."""
+    def decode(self, message: bytes, was_checked: bool = False) -> Event:
+        """Return the event, or raise BadEventError. A log checks each message on its way in."""
         header = _within_limit(message)[:HEADER_BYTES]
-        writer, reader, validate = self._readings.get(header) or self._learn(header)
+        writer, reader, model = self._readings.get(header) or self._learn(header)
         buffer = BytesIO(message)
         buffer.seek(HEADER_BYTES)
         try:
-            fields = schemaless_reader(buffer, writer, reader)
+            fields: Any = schemaless_reader(buffer, writer, reader)
         except Exception as error:  # fastavro has no error class of its own for bad bytes
             raise BadEventError(
                 f"the bytes do not fit their schema ({type(error).__name__}: {str(error)[:200]})"
             ) from None
         if buffer.tell() != len(message):
             raise BadEventError("bytes follow the end of the event")
+        if was_checked and reader is None:
+            return unchecked(model, fields)
         try:
-            return validate(fields, by_alias=False)
+            return validator_of(model)(fields, by_alias=False)
         except ValidationError as error:
             raise BadEventError(describe(error)) from None
 
@@ -132,7 +135,7 @@ class Decoder:
             raise BadEventError("its schema has an array whose items take no bytes")
         is_own = header == own_schema(model).header
         reader = None if is_own else parse_schema(json.loads(published_schema(model)))
-        reading = self._readings[header] = _Reading(writer, reader, validator_of(model))
+        reading = self._readings[header] = _Reading(writer, reader, model)
         return reading
 
     def _find_writer(self, header: bytes) -> dict[str, Any]:

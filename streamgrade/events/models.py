@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, Literal, NotRequired, TypeVar
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, with_config
 from pydantic.alias_generators import to_camel
@@ -103,6 +103,13 @@ def validator_of(model: type[Event]) -> Callable[..., Event]:
     """Return `model.model_validate` without its wrapper, which costs as much as the check."""
     model.model_rebuild()
     return model.__pydantic_validator__.validate_python
+
+
+def unchecked(model: type[EventT], fields: dict[str, Any]) -> EventT:
+    """Make an event of fields that were validated before. `model_construct` is slower than that."""
+    event = object.__new__(model)
+    object.__setattr__(event, "__dict__", fields)
+    return event
 
 
 def identity_of(*parts: str) -> int:

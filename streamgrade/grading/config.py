@@ -1,21 +1,32 @@
 """A grader's config, and the version that it hashes to."""
 
 import hashlib
+import math
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, PlainSerializer, WrapValidator, field_validator
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.models import Measure, Probability
 from streamgrade.events.problems import quote
 from streamgrade.grading.extract.config import ExtractConfig
+from streamgrade.grading.plugin.config import PluginConfig
 from streamgrade.grading.plugins import source_digest
 from streamgrade.grading.sections import Section
 
 # Raise this when a built-in rule changes a grade, so that old and new grades never share a view.
 RULES_REVISION = 1
 DEFAULT_TOOLS = ["escalate", "get_customer", "propose_match", "search_invoices"]
+
+
+NEVER = "never"
+CategoryThreshold = Annotated[
+    Probability,
+    WrapValidator(lambda given, check: math.inf if given == NEVER else check(given)),
+    PlainSerializer(lambda threshold: NEVER if threshold == math.inf else threshold),
+]
 
 
 class Policy(Section):
@@ -37,6 +48,8 @@ class MatchCosts(Section):
 class MatchConfig(Section):
     task: Literal["match"] = "match"
     threshold: Probability | None = None
+    # By category. They come before `threshold`.
+    thresholds: dict[str, CategoryThreshold] | None = None
     allowed_tools: list[str] = DEFAULT_TOOLS
     policy: Policy | None = None
     costs: MatchCosts = Field(default_factory=MatchCosts)
@@ -47,10 +60,13 @@ class MatchConfig(Section):
         return sorted(set(tools))
 
     def with_threshold(self, threshold: float | None) -> Self:
-        return self.model_copy(update={"threshold": threshold})
+        return self.model_copy(update={"threshold": threshold, "thresholds": None})
+
+    def threshold_for(self, category: str) -> float | None:
+        return self.thresholds.get(category, self.threshold) if self.thresholds else self.threshold
 
 
-Config = MatchConfig | ExtractConfig
+Config = MatchConfig | ExtractConfig | PluginConfig
 _TASKS: dict[str, type[Config]] = {"match": MatchConfig, "extract": ExtractConfig}
 
 
@@ -58,11 +74,33 @@ def parse_config(settings: Any) -> Config:
     """Validate a config as read from YAML or JSON; None stands for an empty one."""
     given = settings if isinstance(settings, dict) else {}
     task = given.get("task", "match")
-    if not isinstance(task, str) or task not in _TASKS:
-        raise StreamgradeError(f'task is {quote(task)}; expected "match" or "extract".')
+    if not isinstance(task, str) or (task not in _TASKS and ":" not in task):
+        raise StreamgradeError(
+            f'task is {quote(task)}; expected "match", "extract" or module:name.'
+        )
     if "fields" in given and "task" not in given:
         raise StreamgradeError('fields belong to the extract task; add "task: extract".')
-    return _TASKS[task].parse(settings)
+    return _TASKS.get(task, PluginConfig).parse(settings)
+
+
+def reads_same_labels(one: Config, other: Config) -> bool:
+    """Whether both can grade one store. A plug-in reads labels of any kind."""
+    return {one.task, other.task} != set(_TASKS)
+
+
+def config_differences(old: Config, new: Config) -> list[tuple[str, Any, Any]]:
+    """Return each setting that differs, by dotted key, with None for one that is absent."""
+
+    def flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+        for key, value in settings.items():
+            if isinstance(value, dict) and value:
+                yield from flattened(value, f"{prefix}{key}.")
+            else:
+                yield prefix + key, value
+
+    before, after = (dict(flattened(c.model_dump(exclude_none=True))) for c in (old, new))
+    pairs = ((key, before.get(key), after.get(key)) for key in before | after)
+    return [(key, was, now) for key, was, now in pairs if was != now]
 
 
 def plugins_of(config: Config) -> list[str]:

@@ -1,13 +1,25 @@
 """Which grader a config calls for."""
 
 from streamgrade.grading.config import Config, MatchConfig
-from streamgrade.grading.match.grader import MatchGrader
+from streamgrade.grading.extract import rules as field_rules
+from streamgrade.grading.match.grader import OUTCOMES, MatchGrader
+from streamgrade.grading.plugin.config import PluginConfig
+from streamgrade.grading.plugin.grader import PluginGrader
 from streamgrade.grading.task import CaseLoader, Grader
 
 
 def grader_for(config: Config, load_case: CaseLoader) -> Grader:
     if isinstance(config, MatchConfig):
         return MatchGrader(config, load_case)
+    if isinstance(config, PluginConfig):
+        return PluginGrader(config, load_case)
     from streamgrade.grading.extract.grader import ExtractGrader
 
     return ExtractGrader(config)
+
+
+def outcomes_of(config: Config) -> tuple[str, ...]:
+    """Return the names of the codes in a grade's `outcome`."""
+    if isinstance(config, PluginConfig):
+        return config.all_outcomes
+    return OUTCOMES if isinstance(config, MatchConfig) else tuple(field_rules.OUTCOMES)

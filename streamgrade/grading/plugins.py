@@ -17,7 +17,7 @@ def load_plugin(reference: str) -> Callable[..., Any]:
         sys.path.append("")
     try:
         function: Callable[..., Any] = getattr(import_module(module), name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise StreamgradeError(
             f"Can't load the plug-in {reference} ({type(error).__name__}: {error}). Its module "
             "must import from the working folder or PYTHONPATH."

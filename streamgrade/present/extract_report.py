@@ -3,8 +3,15 @@
 from collections.abc import Iterator
 
 from streamgrade.events.problems import quote
+from streamgrade.present.charts import Bars
 from streamgrade.present.output import CAUTION, DANGER, FINE, Screen
-from streamgrade.present.report_frame import changed, show_title, show_versions
+from streamgrade.present.report_frame import (
+    changed,
+    show_flipped_trials,
+    show_title,
+    show_versions,
+    worst_first,
+)
 from streamgrade.present.text import UNDEFINED, counted, number, percent, share
 from streamgrade.replay.report import Report
 
@@ -13,6 +20,15 @@ _NARROW = {
     "hallucinated": "halluci-\nnated",
     "abstain_ok": "abstain_\nok",
     "bad_label": "bad_\nlabel",
+}
+_TONES = {
+    "wrong": "worst",
+    "hallucinated": "breach",
+    "missing": "cheap",
+    "bad_label": "broken",
+    "correct": "good",
+    "abstain_ok": "fair",
+    "pending": "unknown",
 }
 _VALUE_CHARS = 40
 # A wider matrix would not fit a terminal.
@@ -117,6 +133,8 @@ def _with_interval(field: Report, rate: str) -> str:
 
 def _show_fields(screen: Screen, fields: Report) -> None:
     outcomes = list(next(iter(fields.values()))["outcomes"])
+    screen.plot(Bars("Outcomes", [(name, f["outcomes"]) for name, f in fields.items()], _TONES))
+    _plot_costs(screen, list(fields.items()))
     screen.heading("Outcomes, the costliest field first")
     screen.table(
         (
@@ -164,6 +182,15 @@ def _show_fields(screen: Screen, fields: Report) -> None:
         screen.line(f"Predictions that can't be parsed: {', '.join(counts)}.", CAUTION)
 
 
+def _plot_costs(screen: Screen, fields: list[tuple[str, Report]]) -> None:
+    rows = [
+        (name, {"cost": f["cost_per_1000"]})
+        for name, f in fields
+        if f.get("cost_per_1000") is not None
+    ]
+    screen.plot(Bars("Cost per 1,000 documents", rows, {"cost": "bad"}, as_shares=False))
+
+
 def _show_labels(screen: Screen, name: str, field: Report) -> None:
     labels, matrix = field["confusion"]["labels"], field["confusion"]["matrix"]
     if len(labels) <= _MATRIX_LABELS:
@@ -188,7 +215,7 @@ def _show_labels(screen: Screen, name: str, field: Report) -> None:
 
 
 def _show_categories(screen: Screen, report: Report) -> None:
-    scopes = sorted(report["categories"].items(), key=lambda s: -(s[1]["cost_per_1000"] or 0))
+    scopes = worst_first(report, lambda figures: -(figures["cost_per_1000"] or 0))
     if len(scopes) > 1:
         screen.heading("By category, with its costliest field")
         screen.table(
@@ -215,6 +242,17 @@ def show_comparison(screen: Screen, new: Report) -> None:
     if not new["trials"]:
         return
     screen.line()
+    before, after = old["cost_per_1000"], new["cost_per_1000"]
+    screen.line(
+        f"Cost per 1,000 documents: {number(before)} live, and {number(after)} in the replay.",
+        "" if before == after or None in (before, after) else DANGER if after > before else FINE,
+    )
+    sides = (("live", old["fields"]), ("replay", new["fields"]))
+    _plot_costs(
+        screen,
+        [(f"{name}, {side}", f.get(name, {})) for name in new["fields"] for side, f in sides],
+    )
+    screen.line()
     rows = [
         changed("cost per 1,000 documents", old["cost_per_1000"], new["cost_per_1000"]),
         ("grader version", old["grader_version"], new["grader_version"], ""),
@@ -226,6 +264,7 @@ def show_comparison(screen: Screen, new: Report) -> None:
     if new["field_flips"]:
         flips = [(f["field"], f["from"], f["to"], f"{f['trials']:,}") for f in new["field_flips"]]
         screen.table(("field", "from", "to", "trials"), flips, "<<<>")
+    show_flipped_trials(screen, new)
     _show_costliest(screen, new)
     show_versions(screen, new)
 

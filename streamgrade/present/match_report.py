@@ -1,8 +1,20 @@
 """The matching report for a terminal. What is dangerous comes first."""
 
+from typing import Any
+
 from streamgrade.grading.match import rules
+from streamgrade.present.charts import Bars
 from streamgrade.present.output import CAUTION, DANGER, FINE, Screen
-from streamgrade.present.report_frame import changed, listed, show_title, show_versions
+from streamgrade.present.report_frame import (
+    changed,
+    listed,
+    show_cases,
+    show_flips,
+    show_title,
+    show_versions,
+    worst_first,
+)
+from streamgrade.present.sweep_report import show_calibration
 from streamgrade.present.text import UNDEFINED, counted, money, number, percent, share
 from streamgrade.replay.report import Report
 
@@ -16,6 +28,20 @@ _WORST_FIRST = (
     rules.CORRECT_ABSTAIN,
     rules.PENDING,
 )
+_TONES = dict(
+    zip(
+        _WORST_FIRST,
+        ("worst", "breach", "bad", "broken", "cheap", "good", "fair", "unknown"),
+        strict=True,
+    )
+)
+_FATES = {
+    "auto-applied, wrong": "worst",
+    "auto-applied, right": "good",
+    "auto-applied, no label yet": "fair",
+    "to a person": "unknown",
+}
+_PLOTTED_CATEGORIES = 6
 _SHOWN_K = 5
 
 
@@ -28,7 +54,8 @@ def show_report(screen: Screen, report: Report) -> None:
     _show_figures(screen, report)
     show_outcomes(screen, report)
     _show_category_figures(screen, report)
-    _show_cases(screen, report)
+    show_cases(screen, report)
+    show_calibration(screen, report["calibration"])
     show_versions(screen, report)
 
 
@@ -115,16 +142,14 @@ def _show_figures(screen: Screen, report: Report) -> None:
 
 def _scopes(report: Report) -> list[tuple[str, Report]]:
     """Return the categories, the worst first."""
-    return sorted(
-        report["categories"].items(),
-        key=lambda item: [-item[1]["outcomes"][outcome] for outcome in _WORST_FIRST[:5]],
-    )
+    return worst_first(report, lambda f: [-f["outcomes"][outcome] for outcome in _WORST_FIRST[:5]])
 
 
 def show_outcomes(screen: Screen, report: Report) -> None:
     scopes = _scopes(report)
     if len(scopes) > 1:
         scopes.append(("(all)", report))
+    screen.plot(Bars("Outcomes", [(name, f["outcomes"]) for name, f in scopes], _TONES))
     screen.heading("Outcomes")
     screen.table(
         ("category", *(outcome.replace("-", "-\n") for outcome in _WORST_FIRST)),
@@ -179,33 +204,19 @@ def _show_category_figures(screen: Screen, report: Report) -> None:
     )
 
 
-def _show_cases(screen: Screen, report: Report) -> None:
-    rows = [
-        (
-            case["case"],
-            ", ".join(f"{n}/{case['trials']} {name}" for name, n in case["outcomes"].items()),
-        )
-        for case in report["case_patterns"]
-    ]
-    if rows:
-        screen.heading(f"Cases, the most dangerous first ({len(rows):,} of {report['cases']:,})")
-        screen.table(("", ""), rows, "<<")
-
-
 def show_comparison(screen: Screen, new: Report) -> None:
     old = new["live"]
     show_title(screen, new)
     if not new["trials"]:
         return
     screen.line()
+    _show_change(screen, old, new)
+    _plot_change(screen, old, new)
+    screen.line()
     screen.table(("", "live", "replay", "change"), _compared(old, new), "<>>>")
     if old["money_at_risk"]["payments"] or new["money_at_risk"]["payments"]:
         screen.heading("Money at risk")
         screen.table(("", ""), [("live", _at_risk(old)), ("replay", _at_risk(new))], "<<")
-    screen.heading("Flips" if new["flips"] else "No trial changes its outcome.")
-    if new["flips"]:
-        rows = [(flip["from"], flip["to"], f"{flip['trials']:,}") for flip in new["flips"]]
-        screen.table(("from", "to", "trials"), rows, "<<>")
     if len(new["categories"]) > 1:
         screen.heading("By category, live -> replay")
         screen.table(
@@ -225,8 +236,47 @@ def show_comparison(screen: Screen, new: Report) -> None:
             ),
             "<>>>>",
         )
-    _show_cases(screen, new)
+    show_flips(screen, new)
     show_versions(screen, new)
+
+
+def _show_change(screen: Screen, old: Report, new: Report) -> None:
+    def moves(what: str, before: float | None, after: float | None, show: Any = number) -> str:
+        if show(before) == show(after):
+            return f"{what} stays at {show(after)}"
+        verb = "rises" if (after or 0) > (before or 0) else "falls"
+        return f"{what} {verb} from {show(before)} to {show(after)}"
+
+    wrong = [side["outcomes"][rules.WRONG_MATCH_AUTO] for side in (old, new)]
+    changes = (wrong[1] - wrong[0], (new["total_cost"] or 0) - (old["total_cost"] or 0))
+    # Fewer labels make anything look better.
+    is_better = max(changes) <= 0 and any(changes) and not new["selection"]["as_of"]
+    screen.line(
+        f"{moves('Coverage', old['coverage'], new['coverage'], percent)}, "
+        f"{moves('total cost', old['total_cost'], new['total_cost'])}, and "
+        f"{moves(rules.WRONG_MATCH_AUTO, wrong[0], wrong[1])}.",
+        DANGER if changes[0] > 0 else FINE if is_better else "",
+    )
+    if pending := new["auto_applied"]["pending"]:
+        matches = counted(pending, "auto-applied match has", "auto-applied matches have")
+        screen.line(f"{matches} no label yet, so the last two may rise.", CAUTION)
+
+
+def _plot_change(screen: Screen, old: Report, new: Report) -> None:
+    def fates(figures: Report) -> dict[str, float]:
+        auto = figures["auto_applied"]
+        counts = (auto["labelled"] - auto["correct"], auto["correct"], auto["pending"])
+        return dict(zip(_FATES, (*counts, figures["trials"] - auto["trials"]), strict=True))
+
+    screen.plot(Bars("Where the trials go", [("live", fates(old)), ("replay", fates(new))], _FATES))
+    mistakes = {outcome: _TONES[outcome] for outcome in _WORST_FIRST[:5]}
+    rows = [
+        (f"{name}, {side}", {outcome: figures["outcomes"][outcome] for outcome in mistakes})
+        for name, before in _scopes(old)[:_PLOTTED_CATEGORIES]
+        for side, figures in (("live", before), ("replay", new["categories"].get(name)))
+        if figures
+    ]
+    screen.plot(Bars("Mistakes by category", rows, mistakes, as_shares=False))
 
 
 def _compared(old: Report, new: Report) -> list[tuple[str, ...]]:

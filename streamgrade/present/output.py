@@ -2,9 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamgrade.present.text import harmless
+
+if TYPE_CHECKING:
+    from streamgrade.present.charts import Bars, Lines
 
 DANGER, CAUTION, FINE, HEADING = "bold red", "yellow", "green", "bold"
 
@@ -35,6 +38,9 @@ class Screen:
     def heading(self, text: str) -> None:
         self.line()
         self.line(text, HEADING)
+
+    def plot(self, chart: "Bars | Lines") -> None:
+        """A terminal has the same figures in its tables. A page draws them too."""
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
         """`align` has < or > for each column. Headers that are all empty are left out."""

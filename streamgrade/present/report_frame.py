@@ -1,5 +1,6 @@
 """The parts of a terminal report that every task has."""
 
+from collections.abc import Callable
 from typing import Any
 
 from streamgrade.present.output import CAUTION, HEADING, Screen
@@ -7,12 +8,17 @@ from streamgrade.present.text import counted, minute, number
 from streamgrade.replay.report import Report
 
 _SHOWN_VALUES = 4
+_SHOWN_CATEGORIES = 50
 
 
 def show_title(screen: Screen, report: Report) -> None:
     title = f"{counted(report['trials'], 'trial')} of {counted(report['cases'], 'case')}"
     if report["trials"]:
         title += f", {minute(report['first_trial_at'])} to {minute(report['last_trial_at'])} UTC"
+    if as_of := report["selection"]["as_of"]:
+        title += f", with the labels of {minute(as_of)}"
+    if len(report["categories"]) > _SHOWN_CATEGORIES:
+        title += f"; tables show {_SHOWN_CATEGORIES} of {len(report['categories']):,} categories"
     screen.line(title, HEADING)
     for warning in report["warnings"]:
         screen.line(f"Warning: {warning}", CAUTION)
@@ -28,6 +34,44 @@ def show_versions(screen: Screen, report: Report) -> None:
     screen.heading("Graded under")
     rows = [(key.replace("_", " "), listed(values)) for key, values in labels.items()]
     screen.table(("", ""), rows, "<<")
+
+
+def worst_first(report: Report, rank: Callable[[Report], Any]) -> list[tuple[str, Report]]:
+    """Return as many categories as a reader can take in, the lowest rank first."""
+    return sorted(report["categories"].items(), key=lambda item: rank(item[1]))[:_SHOWN_CATEGORIES]
+
+
+def show_cases(screen: Screen, report: Report) -> None:
+    rows = [
+        (
+            case["case"],
+            ", ".join(f"{n}/{case['trials']} {name}" for name, n in case["outcomes"].items()),
+        )
+        for case in report["case_patterns"]
+    ]
+    if rows:
+        screen.heading(f"Cases, the most dangerous first ({len(rows):,} of {report['cases']:,})")
+        screen.table(("", ""), rows, "<<")
+
+
+def show_flips(screen: Screen, new: Report) -> None:
+    screen.heading("Flips" if new["flips"] else "No trial changes its outcome.")
+    scopes = worst_first(new, lambda figures: -sum(flip["trials"] for flip in figures["flips"]))
+    rows = [
+        (name, flip["from"], flip["to"], f"{flip['trials']:,}")
+        for name, figures in ([("(all)", new), *scopes] if len(scopes) > 1 else scopes)
+        for flip in figures["flips"]
+    ]
+    if rows:
+        screen.table(("category", "from", "to", "trials"), rows, "<<<>")
+    show_flipped_trials(screen, new)
+
+
+def show_flipped_trials(screen: Screen, new: Report) -> None:
+    if trials := new["flipped_trials"]:
+        screen.heading(f"{counted(len(trials), 'flipped trial')}; --flips FILE has them all")
+        rows = ((t["case"], f"{t['from']} -> {t['to']}", t["to_reason"]) for t in trials)
+        screen.table(("case", "flip", "why"), rows, "<<<")
 
 
 def changed(name: str, before: float | None, after: float | None) -> tuple[str, ...]:

@@ -2,10 +2,7 @@
 
 import base64
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
-
-from pydantic.alias_generators import to_camel
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
@@ -18,6 +15,7 @@ from streamgrade.events.models import (
 )
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.events.times import format_time
+from streamgrade.events.unpacking import unpack
 from streamgrade.grading.casefile import CaseFile
 from streamgrade.grading.task import file_event
 from streamgrade.store.incidents import Incident, State
@@ -29,7 +27,6 @@ _KINDS = {
     CaseLabelled: "label",
     IncidentAcknowledged: "acknowledgement",
 }
-_JSON_TEXT_FIELDS = {"expected", "payment", "fixtures", "final", "args", "extra"}
 
 
 def incidents_in(views: Sequence[View], state: State) -> list[tuple[Incident, View]]:
@@ -107,21 +104,14 @@ def case_story(views: Sequence[View], case_id: str) -> dict[str, Any]:
 
 
 def _as_record(event: Event) -> dict[str, Any]:
-    record = {"kind": _KINDS[type(event)], **_expanded(vars(event)), "at": format_time(event.at)}
+    record = {"kind": _KINDS[type(event)], **unpack(event, _strict_json)}
     del record["caseId"]
     return record
 
 
-def _expanded(fields: dict[str, Any]) -> dict[str, Any]:
-    record = {}
-    for name, value in fields.items():
-        if value is None or value == "":
-            continue
-        if name in _JSON_TEXT_FIELDS:
-            # What strict JSON can't hold, such as NaN, is shown as its text.
-            with suppress(ValueError):
-                value = jsontext.parse_awkward(value, allow_nan=False)
-        elif isinstance(value, list):
-            value = [_expanded(item) for item in value]
-        record[to_camel(name)] = value
-    return record
+def _strict_json(text: str) -> Any:
+    """What strict JSON can't hold, such as NaN, is shown as its text."""
+    try:
+        return jsontext.parse_awkward(text, allow_nan=False)
+    except ValueError:
+        return text

@@ -1,32 +1,27 @@
 """Reading a range of trials from a store's views."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from streamgrade.analysis.trials import RUN, Trials
+from streamgrade.analysis.trials import Trials
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.problems import quote
 from streamgrade.events.times import SECOND
 from streamgrade.grading.config import Config
 from streamgrade.replay.gaps import Gaps
+from streamgrade.replay.scope import Selection
+from streamgrade.replay.units import as_trials
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
 from streamgrade.store.view import View
 
 _LATELY = 60 * SECOND
-
-
-@dataclass(frozen=True)
-class Selection:
-    run: str | None = None
-    since: int | None = None
-    until: int | None = None
 
 
 @dataclass(frozen=True)
@@ -42,8 +37,14 @@ class Graded:
     positions: Sequence[int]
     gaps: Gaps
     dead_letters: int
+    # Labels after this time were left out.
+    as_of: int | None = None
+    # The config's thresholds were applied to live trials too.
+    what_if: bool = False
 
     def case_id(self, index: int) -> str:
+        if not self.logs:
+            return str(self.trials["case_id"][index])
         stored = self.logs[self.trials["log"][index]].at(int(self.trials["position"][index]))
         return stored.case_id if stored else ""
 
@@ -51,8 +52,10 @@ class Graded:
 class Workspace:
     """Opens a store's views, and scratch ones, and removes the scratch ones afterwards."""
 
-    def __init__(self, store: Store, resources: ExitStack) -> None:
+    def __init__(self, store: Store, resources: ExitStack, workers: int | None = None) -> None:
         self.store = store
+        # For a regrade; every core by default.
+        self.workers = workers
         self.version, self.config = store.live_version()
         self._resources = resources
         self._scratch_files = 0
@@ -66,11 +69,10 @@ class Workspace:
         views = []
         for partition, log in zip(self.partitions, self.logs, strict=True):
             view = View.open(self.store.view_path(self.version, partition), self.config, log)
-            views.append(self._closed_later(view) if view else self.scratch_view(self.config, log))
+            views.append(
+                self._closed_later(view or View.create(self._scratch_path(), self.config, log))
+            )
         return views
-
-    def scratch_view(self, config: Config, log: Log) -> View:
-        return self._closed_later(View.create(self._scratch_path(), config, log))
 
     def scratch_copy(self, view: View) -> View:
         return self._closed_later(view.copy_to(self._scratch_path()))
@@ -96,23 +98,30 @@ class Workspace:
 
     def read(self, views: Sequence[View], version: str, selection: Selection) -> Graded:
         parts, positions, dead_letters = [], [], 0
-        since = 0 if selection.since is None else selection.since
-        until = 2**62 if selection.until is None else selection.until
         for index, view in enumerate(views):
             with view.snapshot() as progress:
-                rows = view.rows.between(since, until)
+                parts.append(as_trials(view.rows.between(*selection.span), view.names, index))
                 dead_letters += view.dead_letter_count().letters
             positions.append(progress.position)
-            columns = {name: np.ascontiguousarray(rows[name]) for name in rows.dtype.names or ()}
-            columns["log"] = np.full(len(rows), index, np.uint16)
-            parts.append(Trials(columns, view.names.by_number))
-        trials, gaps = Trials.joined(parts), self.gaps(positions)
+        trials, gaps, config = Trials.joined(parts), self.gaps(positions), views[0].config
         if selection.run is not None:
-            if not gaps.warnings():
-                _require_run(selection.run, trials.names)
             trials = trials.of_run(selection.run)
-        config = views[0].config
-        return Graded(trials, version, config, selection, self.logs, positions, gaps, dead_letters)
+        return require_run(
+            Graded(trials, version, config, selection, self.logs, positions, gaps, dead_letters)
+        )
+
+    def blank(self, selection: Selection) -> Graded:
+        """Return no trials, as of the logs' ends: what a regrade without a view starts from."""
+        trials, gaps = Trials({"position": np.array([])}, []), self.gaps(self.ends)
+        return Graded(trials, self.version, self.config, selection, self.logs, self.ends, gaps, 0)
+
+    def restrict_to(self, positions: Mapping[int, int]) -> None:
+        """See the store as it was when these partitions had come this far."""
+        ends = {n: log.end() for n, log in zip(self.partitions, self.logs, strict=True)}
+        if any(ends.get(partition, -1) < end for partition, end in positions.items()):
+            raise StreamgradeError("The log no longer has this replay's events. Drop the replay.")
+        self.logs = [self.logs[self.partitions.index(partition)] for partition in positions]
+        self.partitions, self.ends = list(positions), list(positions.values())
 
     def _closed_later(self, view: View) -> View:
         return self._resources.enter_context(closing(view))
@@ -126,9 +135,9 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(store: Store) -> Iterator[Workspace]:
+def open_workspace(store: Store, workers: int | None = None) -> Iterator[Workspace]:
     with ExitStack() as resources:
-        workspace = Workspace(store, resources)
+        workspace = Workspace(store, resources, workers)
         if not workspace.logs:
             raise StreamgradeError(
                 f"The store {store.root} has no events yet. Add some with `streamgrade ingest "
@@ -137,9 +146,10 @@ def open_workspace(store: Store) -> Iterator[Workspace]:
         yield workspace
 
 
-def _require_run(run: str, names: Sequence[tuple[str, ...]]) -> None:
-    # Of the tuples of names, the groups are those of three.
-    runs = sorted({group[RUN] for group in names if len(group) == 3})
-    if run not in runs:
-        known = ", ".join(map(quote, runs[:20])) or "none"
-        raise StreamgradeError(f"There is no run {quote(run)}. The store's runs: {known}.")
+def require_run(graded: Graded) -> Graded:
+    """Refuse a run that has no trial at all, which is most likely a typing mistake."""
+    run, since, until = astuple(graded.selection)
+    is_whole = since is None and until is None and not graded.gaps.warnings()
+    if run is not None and is_whole and not len(graded.trials):
+        raise StreamgradeError(f"There is no run {quote(run)}. `streamgrade runs` lists them.")
+    return graded

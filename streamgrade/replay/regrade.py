@@ -1,111 +1,189 @@
 """Regrading history under another threshold or config. The live view is only read."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from streamgrade.analysis.trials import Trials
+from streamgrade.analysis.trials import CATEGORY, Trials
 from streamgrade.errors import StreamgradeError
-from streamgrade.grading.config import Config, MatchConfig, version_of
+from streamgrade.grading.config import Config, MatchConfig, reads_same_labels, version_of
 from streamgrade.grading.match.grader import at_threshold
-from streamgrade.replay.reading import Graded, Selection, Workspace
-from streamgrade.store.view import View
+from streamgrade.replay.reading import Graded, Workspace
+from streamgrade.replay.saved import Shelf
+from streamgrade.replay.scope import Selection
+from streamgrade.replay.units import (
+    Job,
+    Unit,
+    in_log_order,
+    plan_units,
+    regrade_unit,
+    run_units,
+    trial_keys,
+)
 from streamgrade.stream.batch import catch_up
+from streamgrade.stream.status import Version
 from streamgrade.stream.waiting import wait_for_consumer
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a replay asks: how would these trials look under this config, with these labels?"""
+
+    config: Config
+    selection: Selection
+    as_of: int | None
+    # Whether the config's thresholds apply to every trial, live ones too.
+    what_if: bool
+    # With nothing new, the log is regraded from scratch, which checks the live view.
+    is_check: bool = False
+
+
+def ask(
+    live: Config,
+    config: Config | None,
+    threshold: float | None,
+    selection: Selection,
+    as_of: int | None = None,
+) -> Question:
+    chosen = config or live
+    if not isinstance(chosen, MatchConfig):
+        if threshold is not None:
+            raise StreamgradeError("--threshold is only for the match task. Leave it out.")
+        return Question(chosen, selection, as_of, False, config is None)
+    if threshold is not None:
+        return Question(chosen.with_threshold(threshold), selection, as_of, True)
+    # Thresholds that stay as they are ask nothing, so what a live trial really did still counts.
+    thresholds = {"threshold", "thresholds"}
+    stated, standing = (c.model_dump(include=thresholds, exclude_none=True) for c in (chosen, live))
+    return Question(chosen, selection, as_of, bool(stated) and stated != standing, config is None)
 
 
 def replay(
     workspace: Workspace, config: Config | None, threshold: float | None, selection: Selection
 ) -> tuple[Graded, Graded]:
-    """Return the same trials under the live version and under the new one.
+    """Return the same trials under the live version and under the new one."""
+    return compare(workspace, ask(workspace.config, config, threshold, selection))
 
-    With nothing new, the log is regraded from scratch, which checks the live view.
-    """
-    new_config, threshold = _settle(config, threshold, workspace.config)
-    if new_config.task != workspace.config.task:
+
+def compare(workspace: Workspace, question: Question) -> tuple[Graded, Graded]:
+    require_comparable(workspace.config, question.config)
+    old = live_grades(workspace, question.selection)
+    return paired(old, regraded(workspace, old, question))
+
+
+def require_comparable(live: Config, new: Config) -> None:
+    if not reads_same_labels(live, new):
         raise StreamgradeError(
-            f"The store is graded under the {workspace.config.task} task, and this config is for "
-            f"{new_config.task}, so there is nothing to compare. If the store's task is the wrong "
-            "one, run `streamgrade consume --once` with this config."
+            f"The store is graded under the {live.task} task, and this config is for {new.task}, "
+            "so there is nothing to compare. If the store's task is the wrong one, run "
+            "`streamgrade consume --once` with this config."
         )
-    old = workspace.read(_up_to_date_views(workspace), workspace.version, selection)
-    if (config is not None or threshold is not None) and _reuses_grades(old, new_config):
-        new = replace(old, config=new_config, version=version_of(new_config))
-    else:
-        old, new = _paired(old, _from_scratch(workspace, new_config, old.positions, selection))
-    return old, _what_if(new, threshold)
 
 
-def grade_once(
-    workspace: Workspace, config: Config | None, threshold: float | None, selection: Selection
-) -> Graded:
-    config, threshold = _settle(config, threshold, workspace.config)
-    return _what_if(_from_scratch(workspace, config, workspace.ends, selection), threshold)
-
-
-def _settle(
-    config: Config | None, threshold: float | None, fallback: Config
-) -> tuple[Config, float | None]:
-    """Return the config to grade with, and the threshold that asks "what if", if one was given."""
-    chosen = config or fallback
-    if not isinstance(chosen, MatchConfig):
-        if threshold is not None:
-            raise StreamgradeError("--threshold means nothing for the extract task. Leave it out.")
-        return chosen, None
-    if threshold is not None:
-        return chosen.with_threshold(threshold), threshold
-    return chosen, chosen.threshold if config else None
-
-
-def _reuses_grades(old: Graded, new: Config) -> bool:
-    """Whether only the cheap settings differ, so that no trace needs reading."""
-    cheap: dict[str, Any] = {"threshold": True, "costs": True, "fields": {"__all__": {"costs"}}}
-    before = old.config
-    if isinstance(before, MatchConfig) and isinstance(new, MatchConfig):
-        if new.threshold is None and before.threshold is not None:
-            return False
-    # The version shows a plug-in whose source has changed since.
-    elif version_of(before) != old.version:
-        return False
-    return before.model_dump(exclude=cheap) == new.model_dump(exclude=cheap)
-
-
-def _what_if(graded: Graded, threshold: float | None) -> Graded:
-    if threshold is None:
-        return graded
-    columns = at_threshold(graded.trials.columns, threshold)
-    return replace(graded, trials=Trials(columns, graded.trials.names))
-
-
-def _up_to_date_views(workspace: Workspace) -> list[View]:
-    """Return the live views; in place of one that is behind its log, a copy that has caught up."""
-    views = []
-    for partition, view, end in zip(
-        workspace.partitions, workspace.live_views(), workspace.ends, strict=True
-    ):
-        if not wait_for_consumer(workspace.store, partition, view, end):
-            view = workspace.scratch_copy(view)
-            catch_up(view, end)
-        views.append(view)
-    return views
-
-
-def _from_scratch(
-    workspace: Workspace, config: Config, positions: Sequence[int], selection: Selection
-) -> Graded:
-    views = [workspace.scratch_view(config, log) for log in workspace.logs]
-    for view, position in zip(views, positions, strict=True):
-        catch_up(view, position)
-    return workspace.read(views, version_of(config), selection)
-
-
-def _paired(old: Graded, new: Graded) -> tuple[Graded, Graded]:
-    """Keep the trials that both sides could read. The others are counted as dead letters."""
-    old_keys, new_keys = (
-        side.trials["position"] * len(side.logs) + side.trials["log"] for side in (old, new)
+def grade_once(workspace: Workspace, question: Question) -> Graded:
+    """Grade the whole log, with no view."""
+    return regraded(
+        workspace, workspace.blank(question.selection), replace(question, is_check=True)
     )
+
+
+def live_grades(workspace: Workspace, selection: Selection) -> Graded:
+    """Return the whole log under the live version, even if its views are behind."""
+    views = workspace.live_views()
+    if sum(view.progress().position for view in views) * 2 < sum(workspace.ends):
+        return grade_once(workspace, Question(workspace.config, selection, None, False))
+    for index, (partition, end) in enumerate(
+        zip(workspace.partitions, workspace.ends, strict=True)
+    ):
+        if not wait_for_consumer(workspace.store, partition, views[index], end):
+            views[index] = workspace.scratch_copy(views[index])
+            catch_up(views[index], end)
+    return workspace.read(views, workspace.version, selection)
+
+
+def units_for(workspace: Workspace, like: Graded) -> list[Unit]:
+    return [
+        unit
+        for index, log in enumerate(like.logs)
+        for unit in plan_units(workspace.partitions[index], log, like.positions[index])
+    ]
+
+
+def regraded(
+    workspace: Workspace,
+    old: Graded,
+    question: Question,
+    units: list[Unit] | None = None,
+    shelf: Shelf | None = None,
+) -> Graded:
+    """Grade the events that `old` saw. A shelf keeps each unit, and gives back those it has."""
+    new = replace(
+        old,
+        config=question.config,
+        version=shelf.version if shelf else version_of(question.config),
+        as_of=question.as_of,
+        what_if=question.what_if,
+    )
+    if not reuses_grades(old, question):
+        units = units_for(workspace, old) if units is None else units
+        job = Job(workspace.store.root, question.config, question.selection, question.as_of)
+        parts = {unit: part for unit in units if shelf and (part := shelf.get(unit))}
+        missing = [unit for unit in units if unit not in parts]
+        if shelf and missing:
+            shelf.require_reproducible(question.config)
+        for unit, part in run_units(
+            partial(regrade_unit, job), missing, "Regrading", workspace.workers
+        ):
+            parts[unit] = part
+            if shelf:
+                shelf.put(unit, part)
+        indices = [workspace.partitions.index(unit.partition) for unit in units]
+        trials, unreadable = in_log_order([parts.pop(unit) for unit in units], indices)
+        refused = sum(log.dead_letter_count().letters for log in old.logs)
+        new = replace(new, trials=trials, dead_letters=refused + unreadable)
+    return with_thresholds(new)
+
+
+def reuses_grades(old: Graded, question: Question) -> bool:
+    """Whether only the cheap settings differ, so that no trace needs reading."""
+    before, after = old.config, question.config
+    if question.is_check or question.as_of is not None:
+        return False
+    if (
+        isinstance(before, MatchConfig)
+        and isinstance(after, MatchConfig)
+        and after.threshold is None
+    ):
+        # A trial that loses its configured threshold falls back on the one in its trace.
+        dropped = (before.thresholds or {}).keys() - (after.thresholds or {}).keys()
+        if before.threshold is not None or dropped:
+            return False
+    cheap: dict[str, Any] = dict.fromkeys(("threshold", "thresholds", "costs", "passes"), True)
+    cheap["fields"] = {"__all__": {"costs"}}
+    is_same = before.model_dump(exclude=cheap) == after.model_dump(exclude=cheap)
+    return is_same and Version(old.version, before).is_reproducible()
+
+
+def with_thresholds(graded: Graded) -> Graded:
+    config, trials = graded.config, graded.trials
+    if not (graded.what_if and isinstance(config, MatchConfig)):
+        return graded
+    of_group = np.full(len(trials.names), math.nan)
+    for number, group in trials.in_use("group").items():
+        threshold = config.threshold_for(group[CATEGORY])
+        of_group[number] = math.nan if threshold is None else threshold
+    columns = at_threshold(trials.columns, of_group[trials["group"]])
+    return replace(graded, trials=Trials(columns, trials.names))
+
+
+def paired(old: Graded, new: Graded) -> tuple[Graded, Graded]:
+    """Keep the trials that both sides could read. The others are counted as dead letters."""
+    if old.trials["position"] is new.trials["position"]:
+        return old, new
+    old_keys, new_keys = trial_keys(old.trials), trial_keys(new.trials)
     if np.array_equal(old_keys, new_keys):
         return old, new
     return (

@@ -1,13 +1,20 @@
-"""A report, as the JSON that `--json` prints and that the terminal output is drawn from."""
+"""A report, as the JSON that `--json` prints and that the other outputs are drawn from."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from streamgrade.analysis.match_figures import case_patterns, match_figures, match_flips
-from streamgrade.analysis.trials import MODE, RUN
+from streamgrade.analysis.calibration import calibration
+from streamgrade.analysis.cases import Cases
+from streamgrade.analysis.match_figures import case_patterns, match_figures, thresholds_in
+from streamgrade.analysis.plugin_figures import plugin_figures, plugin_patterns
+from streamgrade.analysis.sweep import recommend, sweep_points
+from streamgrade.analysis.trials import CATEGORY, MODE, RUN, Trials
 from streamgrade.events.times import format_time
-from streamgrade.grading.config import MatchConfig
+from streamgrade.grading.config import MatchConfig, version_of
+from streamgrade.grading.plugin.config import PluginConfig
+from streamgrade.replay.flips import flip_counts
 from streamgrade.replay.planned import incomplete_run_warnings, without_held_out
 from streamgrade.replay.reading import Graded
 
@@ -15,23 +22,88 @@ Report = dict[str, Any]
 
 
 def build_report(graded: Graded, max_cases: int) -> Report:
-    trials, selection, config = graded.trials, graded.selection, graded.config
-    versions = trials.versions()
-    if isinstance(config, MatchConfig):
-        versions["threshold"] = np.unique(trials["threshold"]).tolist()
-        figures = _match_part(graded, config, max_cases)
-    else:
+    trials, config, versions = graded.trials, graded.config, graded.trials.versions()
+    if not isinstance(config, MatchConfig | PluginConfig):
         from streamgrade.replay.fields import extract_part
 
-        figures = extract_part(graded, config, max_cases)
-    times = trials["at"]
+        return _framed(graded, versions, extract_part(graded, config, max_cases))
+
+    listed = without_held_out(graded) if max_cases else graded
+    if isinstance(config, MatchConfig):
+        versions["threshold"] = thresholds_in(trials)
+        figures = match_figures(trials, config.costs) | {"calibration": calibration(trials)}
+        categories = {name: match_figures(t, config.costs) for name, t in trials.by_category()}
+        patterns = case_patterns(listed.trials, max_cases) if max_cases else []
+    else:
+        figures = plugin_figures(trials, config) | {"incident_outcomes": config.incidents}
+        categories = {name: plugin_figures(t, config) for name, t in trials.by_category()}
+        patterns = plugin_patterns(listed.trials, config, max_cases)
+    figures["categories"] = categories
+    figures["case_patterns"] = [
+        {"case": listed.case_id(index), "trials": sum(outcomes.values()), "outcomes": outcomes}
+        for index, outcomes in patterns
+    ]
+    # The keys of field extraction, which every report has.
+    return _framed(graded, versions, figures | {"fields": {}, "cost_per_1000": None})
+
+
+def build_comparison(
+    old: Graded, new: Graded, max_cases: int, flipped: Iterable[Report] = ()
+) -> Report:
+    report = build_report(new, max_cases)
+    report["flips"], by_category = flip_counts(old, new)
+    for name, figures in report["categories"].items():
+        figures["flips"] = by_category.get(name, [])
+    if new.config.task == "extract":
+        from streamgrade.replay.fields import shared_field_flips
+
+        report["field_flips"] = shared_field_flips(old, new)
+    report["flipped_trials"] = [trial | {"at": format_time(trial["at"])} for trial in flipped]
+    return report | {"live": build_report(old, 0)}
+
+
+def build_sweep(
+    graded: Graded, config: MatchConfig, thresholds: Sequence[float], min_precision: float | None
+) -> Report:
+    def swept(trials: Trials, searches: int) -> Report:
+        points = sweep_points(trials, thresholds, config.costs)
+        return {
+            "trials": len(trials),
+            "points": points,
+            **recommend(points, min_precision, searches),
+        }
+
+    def each(part: int) -> Report:
+        # Whoever picks among these, or uses them all, needs their guarantees to hold together.
+        names = graded.trials.values_of("group", part)
+        if len(names) == 1:
+            return {names[0]: overall}
+        return {name: swept(trials, len(names)) for name, trials in graded.trials.split_by(part)}
+
+    overall = swept(graded.trials, 1)
+    figures = {
+        "grader_version": version_of(config),
+        "cases": Cases(graded.trials).having(None),
+        "min_precision": min_precision,
+        **overall,
+        "categories": each(CATEGORY),
+        "by_run": each(RUN),
+        "calibration": calibration(graded.trials),
+    }
+    return _framed(graded, graded.trials.versions(), figures)
+
+
+def _framed(graded: Graded, versions: Report, figures: Report) -> Report:
+    trials, selection, times = graded.trials, graded.selection, graded.trials["at"]
     report = {
         "task": graded.config.task,
         "grader_version": graded.version,
+        "what_if": graded.what_if,
         "selection": {
             "run": selection.run,
             "since": _time(selection.since),
             "until": _time(selection.until),
+            "as_of": _time(graded.as_of),
         },
         "first_trial_at": _time(int(times.min()) if len(times) else None),
         "last_trial_at": _time(int(times.max()) if len(times) else None),
@@ -45,34 +117,8 @@ def build_report(graded: Graded, max_cases: int) -> Report:
         "trials_with_unclear_version": int(np.count_nonzero(trials["version_unclear"])),
         **figures,
     }
-    warnings = graded.gaps.warnings() + incomplete_run_warnings(graded) + _warnings(report)
-    return {"warnings": warnings, **report}
-
-
-def _match_part(graded: Graded, config: MatchConfig, max_cases: int) -> Report:
-    trials, costs = graded.trials, config.costs
-    listed = without_held_out(graded) if max_cases else graded
-    return {
-        **match_figures(trials, costs),
-        "categories": {name: match_figures(part, costs) for name, part in trials.by_category()},
-        "case_patterns": [
-            {"case": listed.case_id(index), "trials": sum(outcomes.values()), "outcomes": outcomes}
-            for index, outcomes in (case_patterns(listed.trials, max_cases) if max_cases else ())
-        ],
-        # The keys of field extraction, which every report has.
-        "fields": {},
-        "cost_per_1000": None,
-    }
-
-
-def build_comparison(old: Graded, new: Graded, max_cases: int) -> Report:
-    if isinstance(new.config, MatchConfig):
-        flips = {"flips": match_flips(old.trials, new.trials)}
-    else:
-        from streamgrade.replay.fields import extract_flips
-
-        flips = extract_flips(old, new)
-    return build_report(new, max_cases) | flips | {"live": build_report(old, 0)}
+    incomplete = incomplete_run_warnings(graded) if graded.logs else []
+    return {"warnings": graded.gaps.warnings() + incomplete + _warnings(report), **report}
 
 
 def _time(micros: int | None) -> str | None:

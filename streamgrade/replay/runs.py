@@ -10,6 +10,7 @@ import numpy as np
 from streamgrade.analysis.gates.checks import StoredRun
 from streamgrade.analysis.gates.plans import Plan, plan_of
 from streamgrade.analysis.gates.runs import CaseResult, FieldTotals, RunSummary, Shortfall
+from streamgrade.analysis.match_figures import thresholds_in
 from streamgrade.analysis.statistics import median_and_p95
 from streamgrade.analysis.trials import CATEGORY, Trials
 from streamgrade.errors import StreamgradeError
@@ -24,7 +25,8 @@ from streamgrade.grading.extract.config import ExtractConfig
 from streamgrade.grading.extract.layout import cell_counts, is_graded
 from streamgrade.grading.match.grader import OUTCOMES
 from streamgrade.progress import progress_bar
-from streamgrade.replay.reading import Selection, Workspace
+from streamgrade.replay.reading import Workspace
+from streamgrade.replay.scope import Selection
 from streamgrade.store.view import View
 from streamgrade.stream.waiting import wait_for_consumer
 
@@ -69,7 +71,7 @@ def read_run(workspace: Workspace, name: str) -> StoredRun:
 
     versions = trials.versions()
     if isinstance(config, MatchConfig):
-        versions["threshold"] = np.unique(trials["threshold"]).tolist()
+        versions["threshold"] = thresholds_in(trials)
     summary = RunSummary(
         name,
         config.task,

@@ -1,5 +1,6 @@
 """A store: the folder that holds the log, the views and their settings."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -97,8 +98,15 @@ class Store:
     def config_of(self, version: str) -> Config:
         return parse_config(_read_object(self.root / "versions" / f"{version}.json"))
 
-    def add_version(self, config: Config) -> str:
-        version = version_of(config)
+    def add_schema(self, text: str) -> None:
+        with turn_to_write(self.root / "locks" / "settings"):
+            if text not in self.schema_texts():
+                name = hashlib.sha256(text.encode()).hexdigest()[:16]
+                write_whole(self.root / "schemas" / f"{name}.avsc", text)
+
+    def add_version(self, config: Config, version: str | None = None) -> str:
+        """Keep a config under its version, which only a restore has reason to give."""
+        version = version or version_of(config)
         with turn_to_write(self.root / "locks" / "settings"):
             path = self.root / "versions" / f"{version}.json"
             if not path.exists():

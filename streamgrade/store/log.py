@@ -6,6 +6,9 @@ import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from streamgrade.events.contents import check_contents
 from streamgrade.events.limits import MAX_EVENT_BYTES
 from streamgrade.events.models import Event, EventT, is_resend
 from streamgrade.events.problems import BadEventError, quote
+from streamgrade.events.times import DAY
 from streamgrade.store import database
 from streamgrade.store.incidents import Incident
 from streamgrade.store.locks import turn_to_write
@@ -66,6 +70,10 @@ CREATE TABLE bookmark (
 )
 """
 _SELECT_STORED = "SELECT position, case_id, received_at, checksum, message FROM events"
+_CASE_ID, _MESSAGE = itemgetter(1), itemgetter(4)
+_HISTORIES_BYTES = 1024 * 1024
+# As Stored._make, without its Python frame.
+_as_stored: Callable[[Any], Stored] = partial(tuple.__new__, Stored)
 _INSERT_EVENT = (
     "INSERT OR IGNORE INTO events (case_id, identity, received_at, checksum, message) "
     "VALUES (?, ?, ?, ?, ?)"
@@ -74,6 +82,12 @@ _INSERT_EVENT = (
 
 class DamagedEventError(StreamgradeError):
     """An event that was once read can no longer be."""
+
+
+def require_intact(stored: Stored) -> bytes:
+    if zlib.crc32(stored.message) != stored.checksum:
+        raise BadEventError("the stored event is damaged; restore the log from a backup")
+    return stored.message
 
 
 class Log:
@@ -130,7 +144,8 @@ class Log:
                 continue
             self._decoded[value] = event
             entries.append(Entry(case_id, event.identity(), value))
-            times.append(received_at)
+            # Replays rely on this to skip old trials unread.
+            times.append(max(received_at, event.at - DAY))
         with self._writing():
             self._file(letters)
             appended = self._insert(entries, times)
@@ -183,7 +198,7 @@ class Log:
             self._naming_damage(),
             closing(self._db.execute(query, (after, up_to, max_events))) as rows,
         ):
-            for stored in map(Stored._make, rows):
+            for stored in map(_as_stored, rows):
                 batch.append(stored)
                 size += len(stored.message)
                 if size >= BATCH_BYTES:
@@ -215,14 +230,44 @@ class Log:
     def history(self, case_id: str) -> list[Stored]:
         return self._stored("case_id = ? ORDER BY position", case_id)
 
+    def count(self, up_to: int) -> int:
+        return int(self._query("SELECT count(*) FROM events WHERE position <= ?", up_to)[0][0])
+
+    def case_bounds(self, events: int) -> list[str]:
+        """Return the last case id of each stretch of about this many events, in the ids' order."""
+        query = "SELECT case_id FROM events WHERE case_id > ? ORDER BY case_id LIMIT 1 OFFSET ?"
+        bounds = [""]
+        while rows := self._query(query, bounds[-1], events):
+            bounds.append(rows[0][0])
+        (last,) = self._query("SELECT coalesce(max(case_id), '') FROM events")[0]
+        return bounds[1:] if len(bounds) > 1 and bounds[-1] == last else [*bounds[1:], last]
+
+    def histories(self, after_case: str, last_case: str, up_to: int) -> Iterator[list[Stored]]:
+        """Yield each case's events in order. Reads are short, so that checkpoints can go on."""
+        condition = "case_id > ? AND case_id <= ? AND +position <= ? ORDER BY case_id"
+        while True:
+            cases, size, values = [], 0, (after_case, last_case, up_to)
+            with (
+                self._naming_damage(),
+                closing(self._db.execute(f"{_SELECT_STORED} WHERE {condition}", values)) as rows,
+            ):
+                for _, of_case in groupby(rows, _CASE_ID):
+                    cases.append(history := sorted(map(_as_stored, of_case)))
+                    size += sum(map(len, map(_MESSAGE, history)))
+                    if size >= _HISTORIES_BYTES:
+                        break
+            if not cases:
+                return
+            yield from cases
+            after_case = cases[-1][0].case_id
+
     def decode(self, stored: Stored) -> Event:
         if self._decoded_ahead and stored.position in self._decoded_ahead:
             return self._decoded_ahead.pop(stored.position)
-        if zlib.crc32(stored.message) != stored.checksum:
-            raise BadEventError("the stored event is damaged; restore the log from a backup")
-        if self._decoded and stored.message in self._decoded:
-            return self._decoded.pop(stored.message)
-        return self._decoder.decode(stored.message)
+        message = require_intact(stored)
+        if self._decoded and message in self._decoded:
+            return self._decoded.pop(message)
+        return self._decoder.decode(message, was_checked=True)
 
     def load(self, position: int, model: type[EventT]) -> EventT:
         """Return an event that was readable when a view noted its position."""

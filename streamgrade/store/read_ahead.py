@@ -3,7 +3,6 @@
 This only saves time. Whatever the other process does not deliver is decoded as usual.
 """
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,8 @@ from typing import Any
 import msgspec
 
 from streamgrade.events.codec import SCHEMA_FILES
-from streamgrade.events.models import Event
+from streamgrade.events.models import Event, unchecked
+from streamgrade.pool import cores
 
 # The reader decodes this many events itself, in the time that the process takes to start.
 _HEAD_START = 10_000
@@ -38,7 +38,7 @@ class ReadAhead:
 
     @staticmethod
     def is_worthwhile(events: int) -> bool:
-        return events >= _WORTHWHILE_EVENTS and (os.cpu_count() or 1) > 1
+        return events >= _WORTHWHILE_EVENTS and cores() > 1
 
     def close(self) -> None:
         with self._process:
@@ -55,9 +55,7 @@ class ReadAhead:
                 self._covered = self.up_to
                 break
             for at, model, fields in frame:
-                # They were validated in the other process, and `model_construct` is slower still.
-                event = events[at] = object.__new__(_MODELS[model])
-                object.__setattr__(event, "__dict__", fields)
+                events[at] = unchecked(_MODELS[model], fields)
         return events
 
 

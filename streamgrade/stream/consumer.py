@@ -4,7 +4,7 @@ import logging
 import time
 
 from streamgrade.errors import StreamgradeError
-from streamgrade.grading.config import Config, plugins_of
+from streamgrade.grading.config import Config, plugins_of, reads_same_labels
 from streamgrade.store.directory import Store
 from streamgrade.stream.feeds import Feed
 from streamgrade.stream.partition import LivePartition
@@ -139,7 +139,9 @@ class Consumer:
 
     def _version_to_serve_meanwhile(self) -> Version | None:
         live = Version(*self.store.live_version())
-        is_switch = live.name != self.version.name and live.config.task == self.version.config.task
+        is_switch = live.name != self.version.name and reads_same_labels(
+            live.config, self.version.config
+        )
         has_views = any(
             self.store.view_path(live.name, n).exists() for n in self.store.partitions()
         )
@@ -181,4 +183,4 @@ class Consumer:
 
 def can_switch_in_place(old: Config, new: Config) -> bool:
     """A running process would keep the plug-in's code as it first imported it."""
-    return old.task == new.task and not plugins_of(new)
+    return reads_same_labels(old, new) and not plugins_of(new)

@@ -5,6 +5,7 @@ The note goes in the log's file, so that a view which is rebuilt later has the s
 
 from contextlib import closing
 
+from streamgrade.grading.config import reads_same_labels
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
 from streamgrade.store.log_records import Handover
@@ -18,7 +19,7 @@ def hand_over(store: Store, partition: int, log: Log, version: str) -> Handover:
     if last is not None and last.version == version:
         return last
     # Another task's incidents mean nothing here: that is a first start too.
-    if last is None or store.config_of(last.version).task != store.config_of(version).task:
+    if last is None or not reads_same_labels(*map(store.config_of, (last.version, version))):
         return log.add_handover(version, 0, [])
     with closing(_outgoing_view(store, partition, log, last)) as view:
         return log.add_handover(version, view.progress().position, view.incidents.in_state("open"))

@@ -5,6 +5,8 @@ import math
 import sqlite3
 import time
 
+import msgspec
+
 from streamgrade.store import database
 from streamgrade.store.log import DamagedEventError
 from streamgrade.store.log_records import Handover
@@ -37,6 +39,8 @@ class Lane:
         except DamagedEventError:
             # The rebuilt view makes a dead letter of it, and goes on.
             self._rebuild("holds the grade of an event that has been damaged since")
+        except msgspec.DecodeError:
+            self._rebuild("is damaged")
         except sqlite3.DatabaseError as error:
             if not database.is_damage(error):
                 raise

@@ -1,6 +1,7 @@
 """The matching rules, applied to events and reduced to what a view stores."""
 
 import hashlib
+import math
 from collections.abc import Iterable
 from itertools import product
 from typing import NamedTuple
@@ -72,18 +73,21 @@ def tally_codes(rows: Rows | Columns) -> NDArray[np.int64]:
     return np.asarray(codes, np.int64)
 
 
-def at_threshold(columns: Columns, threshold: float) -> Columns:
-    """Regrade trials as if the threshold had applied to them all, live ones too."""
+def at_threshold(columns: Columns, threshold: float | NDArray[np.float64]) -> Columns:
+    """Regrade trials, live ones too, at one threshold or each at its own. NaN leaves one as is."""
     auto = rules.would_be_applied(
         columns["action"], columns["passes_checks"], columns["confidence"], threshold
     )
+    if (is_left := np.isnan(threshold)).any():
+        auto = np.where(is_left, columns["auto_applied"], auto)
+        threshold = np.where(is_left, columns["threshold"], threshold)
     wrong, wrong_auto = np.uint8(CODE[rules.WRONG_MATCH]), np.uint8(CODE[rules.WRONG_MATCH_AUTO])
     outcome = columns["outcome"]
     is_wrong = (outcome == wrong) | (outcome == wrong_auto)
     return columns | {
         "outcome": np.where(is_wrong, np.where(auto, wrong_auto, wrong), outcome),
         "auto_applied": auto,
-        "threshold": np.full(len(auto), threshold),
+        "threshold": np.broadcast_to(np.asarray(threshold, np.float64), len(auto)),
     }
 
 
@@ -111,7 +115,7 @@ class MatchGrader:
     def grade(self, trial: TrialRecorded, facts: Facts) -> MatchGrade:
         answer = read_answer(trial, self._allowed_tools)
         action, confidence = answer.action, answer.confidence
-        threshold = self._threshold_for(trial)
+        threshold = self._threshold_for(trial, facts)
         # A check that lacks its data passes, so that missing data never hides a wrong match.
         passes_checks = False not in self._checks(answer, facts)
         if trial.mode == "live" and trial.auto_applied is not None:
@@ -128,12 +132,14 @@ class MatchGrader:
     def regrade(self, grade: Grade, old: Facts, new: Facts) -> Grade | None:
         if self._config.policy is not None and new.opening != old.opening:
             return None
+        if self._config.thresholds and new.category != old.category:
+            return None
         _, _, auto, action, _, allocations, _, _ = grade
         label = new.label["answer"] if new.label else None
         return CODE[rules.decide(action, allocations, label, auto)], bool(label), *grade[2:]
 
-    def _threshold_for(self, trial: TrialRecorded) -> float:
-        configured, recorded = self._config.threshold, trial.threshold
+    def _threshold_for(self, trial: TrialRecorded, facts: Facts) -> float:
+        configured, recorded = self._config.threshold_for(facts.category), trial.threshold
         if recorded is not None and (configured is None or trial.mode == "live"):
             return recorded
         return DEFAULT_THRESHOLD if configured is None else configured
@@ -192,6 +198,8 @@ class MatchGrader:
             return f"The trace says that it was {'' if grade.auto_applied else 'not '}auto-applied"
         if not grade.passes_checks:
             return f"Not auto-applied: {FAILED_CHECK[checks.index(False)]}"
+        if grade.threshold == math.inf:
+            return "Not auto-applied: its category never is"
         verdict, verb = ("Auto", "reaches") if grade.auto_applied else ("Not auto", "is under")
         return (
             f"{verdict}-applied: confidence {grade.confidence} {verb} "

@@ -13,15 +13,14 @@ from streamgrade.errors import StreamgradeError
 from streamgrade.events.times import SECOND
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
-from streamgrade.store.log_records import Bookmark, DeadLetter, Message
+from streamgrade.store.log_records import Bookmark, DeadLetter
 from streamgrade.stream.kafka.clients import BrokerDownError, explained
+from streamgrade.stream.kafka.copying import as_message, misplacement
 from streamgrade.stream.kafka.membership import Membership
 from streamgrade.stream.kafka.settings import load_settings
 from streamgrade.stream.kafka.target import Target
-from streamgrade.stream.kafka.topic import partition_of
 from streamgrade.stream.kafka.watcher import Sighting, TopicWatcher
 
-_LOG_APPEND_TIME = 1
 # How often an idle partition's bookmark notes that it is still up with the topic.
 _RESYNC = 15 * SECOND
 _SILENCE_SECONDS = 15
@@ -185,19 +184,9 @@ class KafkaFeed:
             now if is_synced else old.synced_at,
         )
         if new[:3] != old[:3] or new.synced_at - old.synced_at > _RESYNC:
-            messages = [_message(record, now) for record in records]
-            log.append_messages(messages, new, partial(self._misplacement, number))
+            messages = [as_message(record, now) for record in records]
+            log.append_messages(messages, new, partial(misplacement, number, self._partition_count))
             self._bookmarks[number] = new
-
-    def _misplacement(self, number: int, case_id: str) -> str | None:
-        home = partition_of(case_id, self._partition_count)
-        if home == number:
-            return None
-        return (
-            f"it came in partition {number}, but its case belongs in {home}. Key messages by case "
-            "id with murmur2 (librdkafka: partitioner=murmur2_random), then run "
-            "`streamgrade dead-letters --retry`"
-        )
 
     def _skip_lost(self, membership: Membership, number: int, offset: int, log: Log) -> None:
         # A recreated topic looks the same at first, and the watcher can tell.
@@ -225,13 +214,6 @@ class KafkaFeed:
         self._bookmarks[number] = self._bookmarks[number]._replace(next_offset=first)
         _note_loss(log, self._bookmarks[number], loss)
         membership.read_from(number, first)
-
-
-def _message(record: Any, now: int) -> Message:
-    published_at = min(record.timestamp * 1000, now) if record.timestamp > 0 else now
-    # The broker's clock gives every rebuild the same verdict; a producer's can't be trusted.
-    trusted_now = published_at if record.timestamp_type == _LOG_APPEND_TIME else now
-    return Message(record.value or b"", published_at, trusted_now)
 
 
 def _note_loss(log: Log, bookmark: Bookmark, loss: str) -> None:

@@ -9,6 +9,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, erro
 
 from streamgrade.store.log import BATCH_EVENTS
 from streamgrade.stream.kafka.clients import connect
+from streamgrade.stream.kafka.copying import READER_OPTIONS
 from streamgrade.stream.kafka.settings import KafkaSettings
 from streamgrade.stream.kafka.target import Target
 
@@ -32,15 +33,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             group_id=group,
             session_timeout_ms=settings.session_timeout_ms,
             heartbeat_interval_ms=min(1000, settings.session_timeout_ms // 3),
-            # The offset is kept in the log, in the same transaction as the events.
-            enable_auto_commit=False,
-            # Any other value would jump past lost offsets without a word.
-            auto_offset_reset="none",
-            isolation_level="read_committed",
-            allow_auto_create_topics=False,
-            fetch_max_wait_ms=100,
-            fetch_max_bytes=16 * 1024 * 1024,
-            metrics_enabled=False,
+            **READER_OPTIONS,
         )
         self._consumer.subscribe([target.topic], listener=self)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from kafka import errors
+from kafka import IsolationLevel, OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource
 from kafka.partitioner import murmur2
 
@@ -51,6 +51,13 @@ def describe(admin: Any, name: str) -> Topic | None:
     if error is not errors.NoError:
         raise error(name)
     return Topic(str(found.get("topic_id")), len(found["partitions"]))
+
+
+def committed_ends(admin: Any, name: str, partitions: int) -> dict[int, int]:
+    """Return, for each partition, the offset that a reader of committed events can reach."""
+    wanted = {TopicPartition(name, number): OffsetSpec.LATEST for number in range(partitions)}
+    ends = admin.list_partition_offsets(wanted, IsolationLevel.READ_COMMITTED)
+    return {partition.partition: end.offset for partition, end in ends.items()}
 
 
 def ensure(admin: Any, name: str, settings: KafkaSettings) -> Topic:

@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from kafka import IsolationLevel, KafkaAdminClient, OffsetSpec, TopicPartition, errors
+from kafka import KafkaAdminClient, errors
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.stream.kafka import topic
@@ -92,13 +92,10 @@ class TopicWatcher:
         if self.latest is None:
             topic.check_config(admin, name)
         try:
-            ends = admin.list_partition_offsets(
-                {TopicPartition(name, n): OffsetSpec.LATEST for n in range(found.partitions)},
-                IsolationLevel.READ_COMMITTED,
-            )
+            ends = topic.committed_ends(admin, name, found.partitions)
         except errors.UnknownTopicOrPartitionError:
             return
-        self.latest = Sighting(asked_at, found, {p.partition: e.offset for p, e in ends.items()})
+        self.latest = Sighting(asked_at, found, ends)
         if self.outage:
             logger.info("Kafka is reachable again.")
         self.outage = None

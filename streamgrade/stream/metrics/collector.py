@@ -12,12 +12,14 @@ from streamgrade.clock import now_micros
 from streamgrade.events.times import SECOND
 from streamgrade.grading.config import Config, MatchConfig
 from streamgrade.grading.match.grader import INCIDENT_OUTCOMES
+from streamgrade.grading.plugin.config import PluginConfig
 from streamgrade.store.log_records import DeadLetterCount
 from streamgrade.store.tallies import BUCKETS
 from streamgrade.store.view import View
 from streamgrade.stream.consumer import Consumer
 from streamgrade.stream.metrics.families import gauge
 from streamgrade.stream.metrics.match import match_metrics
+from streamgrade.stream.metrics.plugin import plugin_metrics
 from streamgrade.stream.metrics.scrape import GROUP_LABELS, PartitionReading, Scrape
 from streamgrade.stream.status import Status
 
@@ -80,6 +82,9 @@ def _task_metrics(scrape: Scrape, config: Config) -> Iterator[Metric]:
     if isinstance(config, MatchConfig):
         yield from _incidents(scrape, INCIDENT_OUTCOMES)
         yield from match_metrics(scrape, config)
+    elif isinstance(config, PluginConfig):
+        yield from _incidents(scrape, config.incidents)
+        yield from plugin_metrics(scrape, config)
     else:
         from streamgrade.grading.extract.grader import incident_kinds
         from streamgrade.stream.metrics.extract import extract_metrics

@@ -1,0 +1,1 @@
+"""A task that a user's own function grades."""

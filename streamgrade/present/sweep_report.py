@@ -1,0 +1,173 @@
+"""A sweep, for a terminal or a page: the recommendation first, then every threshold."""
+
+import json
+from collections.abc import Callable
+
+from streamgrade.present.charts import Line, Lines
+from streamgrade.present.output import CAUTION, FINE, Screen
+from streamgrade.present.report_frame import show_title, show_versions
+from streamgrade.present.text import UNDEFINED, counted, number, percent, share
+from streamgrade.replay.report import Report
+
+_PLOTTED_RUNS = 8
+
+
+def show_sweep(screen: Screen, sweep: Report) -> None:
+    show_title(screen, sweep)
+    if not sweep["trials"]:
+        return
+    screen.line()
+    _show_verdict(screen, sweep)
+    _plot(screen, sweep)
+    screen.heading("At each threshold")
+    screen.table(
+        (
+            *("threshold", "coverage", "total\ncost", "wrong-\nmatch-\nauto", "precision"),
+            *("pending", "if pending are\nwrong / right", "guaranteed"),
+        ),
+        map(_point_row, sweep["points"]),
+        "<>>>>>>>",
+    )
+    for key, kind in (("categories", "category"), ("by_run", "run")):
+        if len(sweep[key]) > 1:
+            _show_parts(screen, sweep, key, kind)
+    show_calibration(screen, sweep["calibration"])
+    show_versions(screen, sweep)
+
+
+def _cheapest(part: Report) -> Report | None:
+    costed = [point for point in part["points"] if point["total_cost"] is not None]
+    return min(costed, key=lambda p: (p["total_cost"], -p["threshold"]), default=None)
+
+
+def _show_verdict(screen: Screen, sweep: Report) -> None:
+    wanted, best, shortfall = sweep["min_precision"], sweep["recommended"], sweep["shortfall"]
+    if best:
+        screen.line(
+            f"Use a threshold of {best['threshold']:g}. It auto-applies "
+            f"{percent(best['coverage'])} of trials, with a precision of at least "
+            f"{percent(best['guaranteed_precision'])} "
+            f"(95% confidence; you asked for {percent(wanted)}).",
+            FINE,
+        )
+    elif shortfall:
+        where = "" if shortfall["threshold"] is None else f" at {shortfall['threshold']:g}"
+        matches = counted(
+            shortfall["labelled_matches"], "more labelled match", "more labelled matches"
+        )
+        pending = any(point["auto_applied"]["pending"] for point in sweep["points"])
+        screen.line(
+            f"No threshold is shown to reach a precision of {percent(wanted)}. It would take "
+            f"{matches}{where}, all correct."
+            + " Unlabelled matches count as wrong, so label those first, or leave out the newest "
+            "with --until." * pending,
+            CAUTION,
+        )
+    if cheapest := _cheapest(sweep):
+        screen.line(
+            f"The total cost of the graded trials is lowest at {cheapest['threshold']:g}: "
+            f"{number(cheapest['total_cost'])}, with {percent(cheapest['coverage'])} coverage."
+            + " For a threshold with a guarantee, pass --min-precision."
+            * (wanted is None)
+        )
+    elif wanted is None:
+        screen.line("No trial is graded yet, so only the coverage is known.", CAUTION)
+
+
+def _point_row(point: Report) -> tuple[str, ...]:
+    auto = point["auto_applied"]
+    extremes = (point["precision_if_pending_wrong"], point["precision_if_pending_right"])
+    return (
+        f"{point['threshold']:g}",
+        percent(point["coverage"]),
+        number(point["total_cost"]),
+        f"{auto['labelled'] - auto['correct']:,}",
+        share(auto["correct"], auto["labelled"]),
+        f"{auto['pending']:,}",
+        " / ".join(map(percent, extremes)) if auto["pending"] else "",
+        percent(point["guaranteed_precision"]),
+    )
+
+
+def _show_parts(screen: Screen, sweep: Report, key: str, kind: str) -> None:
+    is_asked = sweep["min_precision"] is not None
+    screen.heading(f"The {'recommended' if is_asked else 'cheapest'} threshold of each {kind}")
+    rows = []
+    for name, part in sweep[key].items():
+        point, shortfall = part["recommended"] if is_asked else _cheapest(part), part["shortfall"]
+        if point:
+            threshold, coverage, cost, _, precision, _, _, guaranteed = _point_row(point)
+            rows.append((name, threshold, coverage, cost, precision, guaranteed, ""))
+        else:
+            needs = f"{shortfall['labelled_matches']:,}" if shortfall else ""
+            rows.append((name, "none" if is_asked else UNDEFINED, "", "", "", "", needs))
+    headers = (kind, "threshold", "coverage", "total\ncost", "precision", "guaranteed")
+    screen.table((*headers, "labels\nshort" * is_asked), rows, "<>>>>>>")
+    if is_asked and kind == "category":
+        chosen = {row[0]: "never" if row[1] == "none" else float(row[1]) for row in rows}
+        screen.line()
+        screen.line(f"As a config: thresholds: {json.dumps(chosen, ensure_ascii=False)}")
+
+
+def _plot(screen: Screen, sweep: Report) -> None:
+    thresholds = [point["threshold"] for point in sweep["points"]]
+    ticks = [(place, f"{threshold:g}") for place, threshold in enumerate(thresholds)]
+    best = sweep["recommended"] and thresholds.index(sweep["recommended"]["threshold"])
+    runs = sorted(sweep["by_run"].items(), key=lambda run: -run[1]["trials"])[:_PLOTTED_RUNS]
+
+    def line(
+        name: str, part: Report, value: Callable[[Report], float | None], dashed: bool = False
+    ) -> Line:
+        return Line(name, list(enumerate(map(value, part["points"]))), dashed)
+
+    precision = [line(name, run, lambda p: p["auto_applied"]["precision"]) for name, run in runs]
+    precision.append(line("guaranteed", sweep, lambda p: p["guaranteed_precision"], dashed=True))
+    if wanted := sweep["min_precision"]:
+        precision.append(line("asked for", sweep, lambda _: wanted, dashed=True))
+    coverage = [line(name, run, lambda p: p["coverage"]) for name, run in runs]
+    cost = [line(name, run, lambda p: p["total_cost"]) for name, run in runs]
+    axis = "threshold, in uneven steps"
+    screen.plot(
+        Lines(
+            "Precision of auto-applied matches", axis, ticks, precision, _axis_percent, False, best
+        )
+    )
+    screen.plot(Lines("Coverage", axis, ticks, coverage, _axis_percent, True, best))
+    screen.plot(Lines("Total cost, with reviews", axis, ticks, cost, number, True, best))
+
+
+def _axis_percent(value: float) -> str:
+    return f"{value * 100:.6g}%"
+
+
+def show_calibration(screen: Screen, calibration: Report) -> None:
+    if not (bins := calibration["bins"]):
+        return
+    screen.heading(
+        f"Calibration: confidence is off by {calibration['error'] * 100:.1f} points on average"
+    )
+    screen.table(
+        ("confidence", "mean", "right"),
+        (
+            (
+                f"{b['from']:g} to {b['to']:g}",
+                percent(b["mean_confidence"]),
+                share(b["correct"], b["matches"]),
+            )
+            for b in bins
+        ),
+        "<>>",
+    )
+    observed = [(b["mean_confidence"], b["correct"] / b["matches"]) for b in bins]
+    screen.plot(
+        Lines(
+            "How often a match is right",
+            "the agent's confidence",
+            [(n / 5, f"{n / 5:g}") for n in range(6)],
+            [
+                Line("labelled matches", observed),
+                Line("perfect calibration", [(0, 0), (1, 1)], True),
+            ],
+            _axis_percent,
+        )
+    )

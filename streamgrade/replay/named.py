@@ -1,0 +1,75 @@
+"""Starting, resuming and showing a replay that is kept under a name."""
+
+from dataclasses import replace
+
+from streamgrade.clock import now_micros
+from streamgrade.errors import StreamgradeError
+from streamgrade.replay import regrade
+from streamgrade.replay.reading import Graded, Workspace
+from streamgrade.replay.regrade import Question
+from streamgrade.replay.saved import Plan, SavedReplay
+from streamgrade.replay.units import Regraded
+
+
+def named_replay(
+    workspace: Workspace, name: str, question: Question, asked: dict[str, str]
+) -> tuple[Graded, Graded]:
+    """`asked` has the options as typed. Empty, or as at first, it goes on with the same replay."""
+    saved = SavedReplay(workspace.store, name)
+    with saved.held():
+        plan = saved.plan()
+        if plan is None:
+            plan = _start(workspace, saved, question, asked)
+        elif asked and asked != plan.asked:
+            raise StreamgradeError(
+                f"The replay {name} was made with other options. Leave them out to see it, use "
+                f"another --name, or run `streamgrade replays --drop {name}`."
+            )
+        old = _live_side(workspace, saved, plan)
+        config = workspace.store.config_of(plan.version)
+        question = Question(config, plan.selection, plan.as_of, plan.what_if, plan.is_check)
+        new = regrade.regraded(workspace, old, question, plan.units, saved.shelf(plan.version))
+        if not plan.is_done:
+            plan.is_done = True
+            saved.save_plan(plan)
+    return regrade.paired(old, new)
+
+
+def _start(
+    workspace: Workspace, saved: SavedReplay, question: Question, asked: dict[str, str]
+) -> Plan:
+    regrade.require_comparable(workspace.config, question.config)
+    old, store = regrade.live_grades(workspace, question.selection), workspace.store
+    if old.version not in store.versions():
+        store.add_version(old.config)
+    plan = Plan(
+        created_at=now_micros(),
+        asked=asked,
+        live_version=old.version,
+        version=store.add_version(question.config),
+        what_if=question.what_if,
+        is_check=question.is_check,
+        selection=question.selection,
+        as_of=question.as_of,
+        positions=dict(zip(workspace.partitions, old.positions, strict=True)),
+        gaps=old.gaps,
+        units=regrade.units_for(workspace, old),
+    )
+    saved.save_plan(plan)
+    # The live view moves on, so the replay keeps what it was compared with.
+    saved.put("live", Regraded(old.trials, old.dead_letters))
+    return plan
+
+
+def _live_side(workspace: Workspace, saved: SavedReplay, plan: Plan) -> Graded:
+    workspace.restrict_to(plan.positions)
+    config = workspace.store.config_of(plan.live_version)
+    old = replace(
+        workspace.blank(plan.selection), version=plan.live_version, config=config, gaps=plan.gaps
+    )
+    if kept := saved.get("live"):
+        return replace(old, trials=kept.trials, dead_letters=kept.unreadable)
+    question = Question(config, plan.selection, None, False, is_check=True)
+    old = regrade.regraded(workspace, old, question, plan.units)
+    saved.put("live", Regraded(old.trials, old.dead_letters))
+    return old

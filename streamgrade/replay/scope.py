@@ -1,0 +1,81 @@
+"""Which trials a command is about, and reading one case's events for them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from streamgrade.events.codec import own_schema
+from streamgrade.events.models import CaseLabelled, CaseOpened, TrialRecorded, unchecked
+from streamgrade.events.problems import BadEventError
+from streamgrade.events.times import DAY
+from streamgrade.grading.casefile import CaseFile
+from streamgrade.grading.config import Config
+from streamgrade.grading.graders import grader_for
+from streamgrade.grading.task import file_event
+from streamgrade.store.log import Log
+from streamgrade.store.log_records import Stored
+
+
+@dataclass(frozen=True)
+class Selection:
+    run: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.since or 0, 2**62 if self.until is None else self.until
+
+
+class CaseReader:
+    """Files all of a case's events at once, so that each trial is graded once, on final facts."""
+
+    def __init__(self, log: Log, config: Config, selection: Selection, as_of: int | None) -> None:
+        self.grader = grader_for(config, self.opened_at)
+        self.unreadable = 0
+        self._log = log
+        self._run = selection.run
+        self._since, self._until = selection.span
+        self._as_of = 2**62 if as_of is None else as_of
+        self._trial_header = own_schema(TrialRecorded).header
+        self._openings: dict[int, CaseOpened] = {}
+
+    def opened_at(self, position: int) -> CaseOpened:
+        return self._openings[position]
+
+    def read(self, history: Iterable[Stored]) -> tuple[CaseFile, list[tuple[int, TrialRecorded]]]:
+        """Return the case's file, and its selected trials with their positions."""
+        case, trials, later_openings = CaseFile(), [], []
+        self._openings = {}
+        # No event is dated more than a day after it came, so older trials need no decoding.
+        oldest_arrival = self._since - DAY
+        for stored in history:
+            if stored.received_at < oldest_arrival and stored.message.startswith(
+                self._trial_header
+            ):
+                continue
+            try:
+                event = self._log.decode(stored)
+                if type(event) is TrialRecorded:
+                    if self._since <= event.at < self._until and self._run in (None, event.run):
+                        trials.append((stored.position, event))
+                elif type(event) is CaseOpened and event.at > self._as_of:
+                    later_openings.append((stored.position, event))
+                elif type(event) is CaseOpened:
+                    self._open(case, stored.position, event)
+                elif type(event) is CaseLabelled and event.at <= self._as_of:
+                    file_event(case, event, stored.position, self.grader)
+            except BadEventError:
+                self.unreadable += 1
+        if later_openings:
+            # Such a case still gives the category and the ledger, but its answer came too late.
+            known = set(case.openings)
+            for position, event in later_openings:
+                if event.set_version not in known:
+                    self._open(
+                        case, position, unchecked(CaseOpened, vars(event) | {"expected": ""})
+                    )
+        return case, trials
+
+    def _open(self, case: CaseFile, position: int, event: CaseOpened) -> None:
+        file_event(case, event, position, self.grader)
+        self._openings[position] = event

@@ -1,0 +1,170 @@
+"""A partition's log as an Avro container file: the backup, which other tools can read too."""
+
+import json
+from collections.abc import Iterator
+from io import BytesIO
+from pathlib import Path
+from types import SimpleNamespace
+from typing import IO, Any, NamedTuple
+
+import fastavro
+from fastavro.write import Writer
+
+from streamgrade.errors import StreamgradeError
+from streamgrade.events.codec import (
+    HEADER_BYTES,
+    SCHEMA_FILES,
+    own_schema,
+    published_schema,
+    wire_schema,
+)
+from streamgrade.events.problems import BadEventError
+from streamgrade.progress import progress_bar
+from streamgrade.store.directory import Store
+from streamgrade.store.log import Log, require_intact
+from streamgrade.store.log_records import DeadLetter
+
+MAGIC = b"Obj\x01"
+BACKUP_FORMAT = 1
+_ABOUT = "streamgrade.backup"
+
+# For an event of another schema, so that its unknown fields are kept, and for a dead letter.
+_OTHER = {
+    "type": "record",
+    "name": "OtherMessage",
+    "namespace": "streamgrade",
+    "fields": [
+        {"name": "message", "type": "bytes"},
+        {"name": "case_id", "type": ["null", "string"]},
+        {"name": "dead_letter_reason", "type": ["null", "string"]},
+    ],
+}
+
+
+class Backed(NamedTuple):
+    received_at: int
+    message: bytes
+    # Set if the log had refused the message.
+    dead_letter: DeadLetter | None
+
+
+def _container_schema() -> dict[str, Any]:
+    return {
+        "type": "record",
+        "name": "StoredEvent",
+        "namespace": "streamgrade",
+        "fields": [
+            {"name": "received_at", "type": {"type": "long", "logicalType": "timestamp-micros"}},
+            {
+                "name": "event",
+                "type": [*(json.loads(published_schema(m)) for m in SCHEMA_FILES), _OTHER],
+            },
+        ],
+    }
+
+
+def write_backup(store: Store, log: Log, file: IO[bytes]) -> int:
+    """Write the log as it is now, and return its number of events."""
+    # Read before the end, so that it names no position past it.
+    handover, end = log.last_handover(), log.end()
+    letters = [number for number, _ in log.dead_letters()]
+    about: dict[str, Any] = {
+        "format": BACKUP_FORMAT,
+        "events": log.count(end),
+        "versions": {v: store.config_of(v).model_dump(exclude_none=True) for v in store.versions()},
+        "live_version": store.settings().get("live_version"),
+        "schemas": list(store.schema_texts()),
+        "handover": handover and handover._asdict(),
+    }
+    writer = Writer(
+        file,
+        _container_schema(),
+        codec="deflate",
+        metadata={_ABOUT: json.dumps(about)},
+        compression_level=1,
+    )
+    branches = {own_schema(model).header: n for n, model in enumerate(SCHEMA_FILES)}
+    position, long = 0, fastavro.parse_schema("long")
+    with progress_bar("Exporting", "events", end) as bar:
+        while batch := log.read(position, end):
+            # A message's body is already the Avro of its branch, so nothing is decoded.
+            block = BytesIO()
+            for stored in batch:
+                try:
+                    message = require_intact(stored)
+                except BadEventError as error:
+                    raise StreamgradeError(
+                        f"{log.path}, position {stored.position}: {error}."
+                    ) from None
+                branch = branches.get(message[:HEADER_BYTES], len(branches))
+                fastavro.schemaless_writer(block, long, stored.received_at)
+                fastavro.schemaless_writer(block, long, branch)
+                if branch < len(branches):
+                    block.write(message[HEADER_BYTES:])
+                else:
+                    fastavro.schemaless_writer(block, _OTHER, _other(message, stored.case_id, None))
+            whole: Any = SimpleNamespace(num_records=len(batch), bytes_=block)
+            writer.write_block(whole)
+            position = batch[-1].position
+            bar.update(len(batch))
+    for number, letter in log.dead_letters():
+        if letters and number <= letters[-1]:
+            other = _other(letter.message, letter.case_id, letter.reason)
+            writer.write(
+                {"received_at": letter.received_at, "event": ("streamgrade.OtherMessage", other)}
+            )
+    writer.flush()
+    return int(about["events"])
+
+
+def _other(message: bytes, case_id: str | None, reason: str | None) -> dict[str, Any]:
+    return {"message": message, "case_id": case_id, "dead_letter_reason": reason}
+
+
+class Backup:
+    """Reading one gives back each message's very bytes, under the schema that it had."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with path.open("rb") as file:
+                metadata = fastavro.block_reader(file).metadata
+            self.about: dict[str, Any] = json.loads(metadata[_ABOUT])
+            branches = json.loads(metadata["avro.schema"])["fields"][1]["type"]
+            self._branches = [wire_schema(json.dumps(branch)) for branch in branches]
+        except Exception:
+            raise StreamgradeError(
+                f"{path} is Avro, but not a whole file from `streamgrade export --events`. "
+                "Pass such a file, or JSON."
+            ) from None
+        if self.about["format"] > BACKUP_FORMAT:
+            raise StreamgradeError(f"{path} is from a newer streamgrade. Upgrade streamgrade.")
+
+    def __iter__(self) -> Iterator[Backed]:
+        events = 0
+        try:
+            with self.path.open("rb") as file:
+                for block in fastavro.block_reader(file):
+                    for _ in range(block.num_records):
+                        backed = self._next(block.bytes_)  # type: ignore[attr-defined]
+                        events += backed.dead_letter is None
+                        yield backed
+        except Exception as error:  # fastavro has no error class of its own for bad bytes
+            raise self._broken(type(error).__name__) from None
+        if events != self.about["events"]:
+            raise self._broken(f"{events:,} of {self.about['events']:,} events")
+
+    def _next(self, data: BytesIO) -> Backed:
+        received_at: Any = fastavro.schemaless_reader(data, "long")
+        branch: Any = fastavro.schemaless_reader(data, "long")
+        header, schema = self._branches[branch]
+        start = data.tell()
+        fields: Any = fastavro.schemaless_reader(data, schema)
+        if branch < len(self._branches) - 1:
+            return Backed(received_at, header + data.getbuffer()[start : data.tell()], None)
+        message, reason = fields["message"], fields["dead_letter_reason"]
+        letter = DeadLetter(received_at, fields["case_id"], reason, message) if reason else None
+        return Backed(received_at, message, letter)
+
+    def _broken(self, sign: str) -> StreamgradeError:
+        return StreamgradeError(f"{self.path} is damaged or cut short ({sign}). Use another copy.")

@@ -1,0 +1,68 @@
+"""The pages, in a real browser."""
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from support.records import case, label, match, payment, trace
+from support.services import require
+
+HOSTILE = (
+    '</td></svg><script>window.ran = 1</script><img src="x" onerror="window.ran = 1">' + "W" * 90
+)
+MATCHING = [
+    record
+    for n in range(12)
+    for record in (
+        case(f"{HOSTILE}{n}", category=[HOSTILE, "fx"][n % 2], payment=payment()),
+        trace(f"{HOSTILE}{n}", final=match(confidence=0.88 + n / 100), run=[HOSTILE, "b"][n // 6]),
+        label(f"{HOSTILE}{n}", f"INV-{n % 3}"),
+    )
+]
+EXTRACTING = [
+    trace(HOSTILE, final={"vendor": HOSTILE}),
+    label(HOSTILE, expected={"kind": "fields", "fields": {"vendor": "Acme"}}),
+]
+EXTRACT = "task: extract\nfields: {vendor: {type: text, costs: {wrong: %d}}}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = require("chromium", "install Chromium (apt-get install chromium)")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.mark.parametrize(
+    ("records", "command", "verdict"),
+    [
+        (MATCHING, ["report"], "confidently wrong matches"),
+        (MATCHING, ["replay", "--threshold", "0.95"], "Coverage falls"),
+        (MATCHING, ["sweep", "--min-precision", "0.9"], "No threshold is shown"),
+        (EXTRACTING, ["report"], "vendor costs most"),
+        (EXTRACTING, ["replay", "--config", "dearer.yaml"], "5,000 live, and 9,000 in the replay"),
+    ],
+    ids=["report", "replay", "sweep", "extract report", "extract replay"],
+)
+def test_page_is_self_contained_fits_the_window_and_keeps_text_as_text(
+    cli, browser, records, command, verdict
+):
+    cli.ingest(*records)
+    cli("consume", "--once", "--config", cli.config(EXTRACT % 5 if records is EXTRACTING else ""))
+    cli.write(EXTRACT % 9, "dearer.yaml")
+    cli(*command, "--html", "page.html")
+
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((cli.folder / "page.html").as_uri())
+    assert requests == [page.url]
+    assert verdict in page.inner_text("#verdict")
+    assert HOSTILE in page.inner_text("body")
+    assert page.locator("script, img").count() == 0
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        tops = [
+            page.locator(part).first.bounding_box()["y"] for part in ("#verdict", "figure", "table")
+        ]
+        assert tops == sorted(tops)
+    page.close()
