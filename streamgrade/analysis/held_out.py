@@ -9,8 +9,19 @@ import hashlib
 import numpy as np
 
 from streamgrade.analysis.trials import CATEGORY, Trials
+from streamgrade.grading.config import MatchConfig
 
 HELD_OUT = "held-out"
+
+
+def why_ungradable(config: MatchConfig) -> str:
+    """Without their categories, the slice's cases would quietly get the default threshold."""
+    if not config.thresholds or HELD_OUT in config.thresholds:
+        return ""
+    return (
+        "Held-out cases hide their category, so the config's thresholds can't reach them. Add "
+        f"{HELD_OUT} to thresholds; the lowest of the others hides no wrong match."
+    )
 
 
 def stand_in_id(case_id: str) -> str:

@@ -1,26 +1,34 @@
 """The `gate`, `compare` and `baseline` commands."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamgrade.cli.options import AsJson, StoreDir, read_yaml
+from streamgrade.cli.options import AsJson, StoreDir, read_time, read_yaml
 from streamgrade.errors import StreamgradeError
 from streamgrade.present.output import Screen, print_json, say
 from streamgrade.present.text import counted
 from streamgrade.store.root import DEFAULT_STORE
 
 if TYPE_CHECKING:
+    from streamgrade.analysis.gates.checks import StoredRun
     from streamgrade.present.junit import TestCase
     from streamgrade.present.pages import Page
+    from streamgrade.replay.reading import Workspace
 
 LACKS_EVIDENCE = 3
 
 JunitFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")]
 MarkdownFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also write Markdown, for a pull request.")
+]
+_ACCEPT = "--accept-dead-letters-until"
+AcceptedUntil = Annotated[
+    str | None,
+    typer.Option(_ACCEPT, metavar="T", help="Go on despite the dead letters that came by then."),
 ]
 
 
@@ -31,6 +39,7 @@ def gate(
         str | None,
         typer.Option(metavar="NAME", help="A run in the store, or a baseline's .json file."),
     ] = None,
+    accept_until: AcceptedUntil = None,
     store: StoreDir = DEFAULT_STORE,
     as_json: AsJson = False,
     junit: JunitFile = None,
@@ -41,9 +50,9 @@ def gate(
     from streamgrade.analysis.gates.settings import Gates
     from streamgrade.analysis.gates.verdict import EXIT_STATUS, apply_gates
     from streamgrade.present.verdict import verdict_page, verdict_tests
-    from streamgrade.replay.baselines import names_a_file, read_baseline
+    from streamgrade.replay.baselines import names_a_file, read_baseline, why_incomplete
     from streamgrade.replay.reading import open_workspace
-    from streamgrade.replay.runs import gateable_config, read_run
+    from streamgrade.replay.runs import gateable_config
     from streamgrade.store.directory import Store
 
     if baseline == run:
@@ -51,17 +60,18 @@ def gate(
     with open_workspace(Store(store)) as workspace:
         config = gateable_config(workspace)
         rules = read_yaml(gates, lambda settings: Gates.parse(settings).fitting(config))
-        stored = read_run(workspace, run)
+        read_run = _run_reader(workspace, accept_until)
+        stored = read_run(run)
         if baseline is None:
             evidence = Evidence(stored, None)
         elif names_a_file(baseline):
             evidence = Evidence(stored, read_baseline(Path(baseline))[0])
         else:
-            earlier = read_run(workspace, baseline)
-            evidence = Evidence(stored, earlier.summary, earlier.gaps)
+            earlier = read_run(baseline)
+            evidence = Evidence(stored, earlier.summary, why_incomplete(earlier))
     result = apply_gates(rules, evidence, config)
-    _publish(result, verdict_page(result), as_json, markdown)
     _write_junit(junit, f"streamgrade gate: {run}", verdict_tests(result))
+    _publish(result, verdict_page(result), as_json, markdown)
     raise typer.Exit(EXIT_STATUS[result["verdict"]])
 
 
@@ -70,6 +80,7 @@ def compare(
         list[str],
         typer.Argument(metavar="RUN...", help="Runs in the store, or baselines' .json files."),
     ],
+    accept_until: AcceptedUntil = None,
     store: StoreDir = DEFAULT_STORE,
     as_json: AsJson = False,
     junit: JunitFile = None,
@@ -83,7 +94,6 @@ def compare(
     from streamgrade.present.ranking import ranking_page, ranking_tests
     from streamgrade.replay.baselines import names_a_file, read_baseline, why_incomplete
     from streamgrade.replay.reading import open_workspace
-    from streamgrade.replay.runs import read_run
     from streamgrade.store.directory import Store
 
     if len(set(names)) < max(2, len(names)):
@@ -98,8 +108,10 @@ def compare(
                 runs.append(run)
                 configs.append(config)
                 continue
-            workspace = workspace or resources.enter_context(open_workspace(Store(store)))
-            stored = read_run(workspace, name)
+            if workspace is None:
+                workspace = resources.enter_context(open_workspace(Store(store)))
+                read_run = _run_reader(workspace, accept_until)
+            stored = read_run(name)
             runs.append(stored.summary)
             lacking += why_incomplete(stored)
     # One set of costs for all.
@@ -111,8 +123,8 @@ def compare(
         "lacking": list(dict.fromkeys(lacking)),
         "candidates": [] if lacking else ranked(runs, config),
     }
-    _publish(result, ranking_page(result), as_json, markdown)
     _write_junit(junit, "streamgrade compare", ranking_tests(result))
+    _publish(result, ranking_page(result), as_json, markdown)
     raise typer.Exit(LACKS_EVIDENCE if lacking else 0)
 
 
@@ -121,6 +133,7 @@ def baseline(
     output: Annotated[
         Path, typer.Option(metavar="FILE", help="Where to; baseline.json by default.")
     ] = Path("baseline.json"),
+    accept_until: AcceptedUntil = None,
     store: StoreDir = DEFAULT_STORE,
 ) -> None:
     """Save a run's outcomes as a small file to commit, so that CI needs no earlier store."""
@@ -128,11 +141,10 @@ def baseline(
     from streamgrade.present.report_frame import listed
     from streamgrade.replay.baselines import why_incomplete, write_baseline
     from streamgrade.replay.reading import open_workspace
-    from streamgrade.replay.runs import read_run
     from streamgrade.store.directory import Store
 
     with open_workspace(Store(store)) as workspace:
-        stored = read_run(workspace, run)
+        stored = _run_reader(workspace, accept_until)(run)
     if lacking := why_incomplete(stored):
         say("\n".join([*lacking, "No baseline was saved."]))
         raise typer.Exit(LACKS_EVIDENCE)
@@ -147,15 +159,23 @@ def baseline(
         )
 
 
+def _run_reader(workspace: "Workspace", accept_until: str | None) -> Callable[[str], "StoredRun"]:
+    from streamgrade.replay.runs import current_views, read_run
+
+    until, views = read_time(_ACCEPT, accept_until), current_views(workspace)
+    return lambda name: read_run(workspace, views, name, until)
+
+
 def _publish(result: dict[str, Any], page: "Page", as_json: bool, markdown: Path | None) -> None:
     from streamgrade.present.pages import as_markdown, show_page
 
+    # Files first: no verdict is printed by a command that then exits with 2.
+    if markdown:
+        _write(markdown, as_markdown(page).encode())
     if as_json:
         print_json(result)
     else:
         show_page(Screen(), page)
-    if markdown:
-        _write(markdown, as_markdown(page).encode())
 
 
 def _write_junit(path: Path | None, suite: str, tests: list["TestCase"]) -> None:

@@ -139,18 +139,24 @@ def run(
         "promptVersion": prompt_version or candidate.prompt_version,
         "model": model or candidate.model,
         "toolSchemaVersion": tool_schema_version or short_digest(TOOL_SCHEMAS),
-        "threshold": evaluation.threshold_for(grader, threshold),
     }
+    thresholds = evaluation.thresholds_for(grader, threshold, {case.category for case in chosen})
     with stop_requests() as stop, ExitStack() as resources:
-        recording = Recording(opened, target, labels, subset.value, chosen, trials, resources)
+        recording = Recording(
+            opened, target, labels, thresholds, subset.value, chosen, trials, resources
+        )
         jobs, limits = recording.start(resume), Limits(concurrency, timeout, retries, max_cost_usd)
         tools = grader.allowed_tools
         runner = Runner(candidate.new_agent, limits, tools, redact, recording.spent_usd)
         failures = evaluation.record_trials(runner, jobs, recording, lambda: bool(stop))
     is_graded = target is None and evaluation.grade_now(opened, grader)
 
-    for failure, count in failures.most_common(5):
-        say(f"No output in {counted(count, 'trial')}: {failure}")
+    if failures and subset is Subset.HELD_OUT:
+        # An agent's error may quote the payment.
+        say(f"No output in {counted(failures.total(), 'trial')}.")
+    else:
+        for failure, count in failures.most_common(5):
+            say(f"No output in {counted(count, 'trial')}: {failure}")
     spent = f", for ${runner.spent_usd:.4g}" if runner.spent_usd else ""
     size = f"{recording.recorded:,} of {counted(recording.planned, 'trial')}"
     Screen().line(f"The run {run} has {size} of {counted(len(chosen), 'case')}{spent}.")

@@ -1,9 +1,10 @@
 """The steps of a run: which rules apply, running and recording the trials, and grading them."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 
+from streamgrade.analysis.held_out import HELD_OUT, why_ungradable
 from streamgrade.errors import StreamgradeError
 from streamgrade.grading.config import Config, MatchConfig, version_of
 from streamgrade.grading.match.grader import DEFAULT_THRESHOLD
@@ -34,15 +35,22 @@ def config_for(store: Store, wanted: Config | None) -> MatchConfig:
     return config
 
 
-def threshold_for(config: MatchConfig, asked: float | None) -> float:
-    if config.threshold is None:
-        return DEFAULT_THRESHOLD if asked is None else asked
-    if asked not in (None, config.threshold):
+def thresholds_for(
+    config: MatchConfig, asked: float | None, categories: Collection[str]
+) -> dict[str, float]:
+    """Return the threshold that the trials of each category record."""
+    if HELD_OUT in categories and (reason := why_ungradable(config)):
+        raise StreamgradeError(reason)
+    configured = {category: config.threshold_for(category) for category in categories}
+    found = set(configured.values())
+    if asked is not None and None not in found and found != {asked}:
         raise StreamgradeError(
-            f"The config's threshold of {config.threshold} would override --threshold. Change "
+            "The config has a threshold for every case, which would override --threshold. Change "
             "it in the config, or remove it there."
         )
-    return config.threshold
+    fallback = DEFAULT_THRESHOLD if asked is None else asked
+    # A trace can't hold `never`. The config's comes first in grading, so 1 is only a label.
+    return {name: fallback if own is None else min(own, 1.0) for name, own in configured.items()}
 
 
 def record_trials(

@@ -1,7 +1,7 @@
 """A run's events on their way to the log, and what an earlier try at the run left there."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 
 from streamgrade.analysis.gates.plans import PLAN_KEY, Plan, plan_of
@@ -42,6 +42,7 @@ class Recording:
         store: Store,
         target: Target | None,
         labels: Json,
+        thresholds: Mapping[str, float],
         subset: str,
         cases: Sequence[Case],
         trials: int,
@@ -51,6 +52,7 @@ class Recording:
         self.recorded = 0
         self.spent_usd = 0.0
         self._labels = labels
+        self._thresholds = thresholds
         self._cases = cases
         self._plan = Plan.of(subset, [case.id for case in cases], trials)
         self._lists_cases = subset != HELD_OUT and len(cases) <= _MAX_LISTED_CASES
@@ -80,7 +82,7 @@ class Recording:
             case_id, identity = job.fields["caseId"], self._identity(job.number)
             for log in self._logs:
                 if stored := log.find(case_id, identity):
-                    self._take_earlier(log.load(stored.position, TrialRecorded), resume)
+                    self._take_earlier(log.load(stored.position, TrialRecorded), job, resume)
                     if log is self._journal:
                         unconfirmed.append(Entry(case_id, identity, stored.message))
                     break
@@ -118,6 +120,7 @@ class Recording:
         for number in range(1, self._plan.trials + 1):
             for case, plan in zip(self._cases, plans, strict=True):
                 fields = shared | {"caseId": case.id, "trialId": str(number), PLAN_KEY: plan}
+                fields["threshold"] = self._thresholds[case.category]
                 yield Job(case.record["payment"], case.record["fixtures"], number, fields)
 
     def _with_case_list(self, line: str) -> str:
@@ -139,15 +142,13 @@ class Recording:
         except BadEventError as error:
             raise StreamgradeError(f"Can't record this run: {error}.") from None
 
-    def _take_earlier(self, trial: TrialRecorded, resume: bool) -> None:
+    def _take_earlier(self, trial: TrialRecorded, job: Job, resume: bool) -> None:
         run = quote(trial.run)
         if not resume:
             raise StreamgradeError(
                 f"The run {run} already has trials. Pass a new --run, or --resume to finish it."
             )
-        changed = [
-            key for key, name in _LABELS.items() if getattr(trial, name) != self._labels[key]
-        ]
+        changed = [key for key, name in _LABELS.items() if getattr(trial, name) != job.fields[key]]
         plan = plan_of(trial)
         if plan is None or (plan.digest, plan.trials) != (self._plan.digest, self._plan.trials):
             changed.append("subset or number of trials")

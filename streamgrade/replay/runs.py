@@ -1,8 +1,9 @@
 """Reading one run from a store, with all that could be missing from it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.digests import ledger_digest, short_digest
 from streamgrade.events.models import CaseOpened, IncidentAcknowledged, TrialRecorded
-from streamgrade.events.problems import BadEventError
+from streamgrade.events.problems import BadEventError, quote
+from streamgrade.events.times import format_time
 from streamgrade.grading.casefile import CaseFile
 from streamgrade.grading.config import Config, MatchConfig
 from streamgrade.grading.extract import rules as field_rules
@@ -27,7 +29,9 @@ from streamgrade.grading.match.grader import OUTCOMES
 from streamgrade.progress import progress_bar
 from streamgrade.replay.reading import Workspace
 from streamgrade.replay.scope import Selection
+from streamgrade.store.log import Log
 from streamgrade.store.view import View
+from streamgrade.stream.batch import catch_up
 from streamgrade.stream.waiting import wait_for_consumer
 
 
@@ -40,10 +44,24 @@ def gateable_config(workspace: Workspace) -> Config:
     return workspace.config
 
 
-def read_run(workspace: Workspace, name: str) -> StoredRun:
-    config, views = gateable_config(workspace), workspace.live_views()
-    for partition, view, end in zip(workspace.partitions, views, workspace.ends, strict=True):
-        wait_for_consumer(workspace.store, partition, view, end)
+def current_views(workspace: Workspace) -> list[View]:
+    """Return views of the whole log. What no consumer has graded is graded in a scratch copy."""
+    gateable_config(workspace)
+    views = workspace.live_views()
+    for index, (partition, end) in enumerate(
+        zip(workspace.partitions, workspace.ends, strict=True)
+    ):
+        if not wait_for_consumer(workspace.store, partition, views[index], end):
+            views[index] = workspace.scratch_copy(views[index])
+            catch_up(views[index], end)
+    return views
+
+
+def read_run(
+    workspace: Workspace, views: Sequence[View], name: str, accepted_until: int | None
+) -> StoredRun:
+    """Dead letters that arrived up to `accepted_until` are not held against the run."""
+    config = gateable_config(workspace)
     graded = workspace.read(views, workspace.version, Selection(name))
     trials = graded.trials
     indices_of: dict[int, list[int]] = defaultdict(list)
@@ -55,13 +73,14 @@ def read_run(workspace: Workspace, name: str) -> StoredRun:
     with progress_bar("Reading", "cases", len(indices_of)) as bar:
         for indices in indices_of.values():
             first, view = indices[0], views[trials["log"][indices[0]]]
-            trial = view.log.load(int(trials["position"][first]), TrialRecorded)
+            position = int(trials["position"][first])
+            trial = view.log.load(position, TrialRecorded)
             if plan := plan_of(trial):
                 plans[trial.case_id] = plan
             cases[trial.case_id] = CaseResult(
                 trials.names[trials["group"][first]][CATEGORY],
                 len(indices),
-                *_digests(view, trial, plan),
+                *_digests(view, trial, position, plan),
                 outcomes.of(indices),
                 *fields.of(indices),
             )
@@ -69,9 +88,10 @@ def read_run(workspace: Workspace, name: str) -> StoredRun:
                 case_ids[index] = trial.case_id
             bar.update()
 
-    versions = trials.versions()
+    versions, thresholds = trials.versions(), {}
     if isinstance(config, MatchConfig):
         versions["threshold"] = thresholds_in(trials)
+        thresholds = {category: thresholds_in(part) for category, part in trials.by_category()}
     summary = RunSummary(
         name,
         config.task,
@@ -82,14 +102,18 @@ def read_run(workspace: Workspace, name: str) -> StoredRun:
         median_and_p95(trials["cost_usd"])["p95"],
         fields.totals,
         cases,
+        thresholds,
     )
     gaps = graded.gaps.warnings()
-    if hidden := _suspect_letters(workspace, views, name, cases):
+    arrivals = list(_suspect_arrivals(workspace, views, name, cases))
+    if hidden := [at for at in arrivals if accepted_until is None or at > accepted_until]:
         gaps.append(
-            f"Dead letters that could be this run's trials or labels: {hidden:,}. See "
-            "`streamgrade dead-letters`; mend and --retry them, or use a new --store."
+            f"Dead letters that could be trials or labels of the run {quote(name)}: "
+            f"{len(hidden):,}. See `streamgrade dead-letters`; mend and --retry them or, if they "
+            f"don't matter, pass --accept-dead-letters-until {format_time(max(hidden))}"
         )
-    return StoredRun(summary, trials, case_ids, _shortfalls(plans, cases), gaps)
+    accepted = len(arrivals) - len(hidden)
+    return StoredRun(summary, trials, case_ids, _shortfalls(plans, cases), gaps, accepted)
 
 
 class _Outcomes:
@@ -123,16 +147,37 @@ class _Fields:
         return failed, ungraded
 
 
-def _digests(view: View, trial: TrialRecorded, plan: Plan | None) -> tuple[str, str]:
+def _digests(view: View, trial: TrialRecorded, position: int, plan: Plan | None) -> tuple[str, str]:
     """Hash the ledger that the trial ran against, and the label that it is graded by."""
     case = view.load_cases([trial.case_id]).get(trial.case_id) or CaseFile()
     facts = case.facts_for(trial.set_version)
     ledger = plan.ledger if plan else ""
     if not ledger and facts.opening:
         opened = view.log.load(facts.opening.position, CaseOpened)
+        if facts.opening.position > position:
+            opened = _opening_at_the_time(view.log, trial, position, opened)
         if opened.payment or opened.fixtures:
             ledger = ledger_digest(_parsed(opened.payment), _parsed(opened.fixtures))
     return ledger, short_digest(facts.label) if facts.label else ""
+
+
+def _opening_at_the_time(
+    log: Log, trial: TrialRecorded, position: int, latest: CaseOpened
+) -> CaseOpened:
+    """Return the ledger that came before the trial or in the same intake, or else the next."""
+    history = log.history(trial.case_id)
+    arrival = next(stored.received_at for stored in history if stored.position == position)
+    known: list[CaseOpened] = []
+    later: list[CaseOpened] = []
+    for stored in history:
+        with suppress(BadEventError):
+            event = log.decode(stored)
+            if type(event) is not CaseOpened or event.set_version != latest.set_version:
+                continue
+            is_same_intake = event.at == trial.at or stored.received_at == arrival
+            if event.payment or event.fixtures:
+                (known if stored.position < position or is_same_intake else later).append(event)
+    return max(reversed(known), key=lambda event: event.at) if known else next(iter(later), latest)
 
 
 def _parsed(text: str) -> Any:
@@ -156,21 +201,19 @@ def _shortfalls(plans: dict[str, Plan], cases: dict[str, CaseResult]) -> list[Sh
     return shortfalls
 
 
-def _suspect_letters(
+def _suspect_arrivals(
     workspace: Workspace, views: Sequence[View], run: str, cases: Container[str]
-) -> int:
-    """Count the dead letters, apart from those that are plainly of other runs or cases."""
-    suspects = 0
+) -> Iterator[int]:
+    """Yield when each dead letter came, apart from those plainly of other runs or cases."""
     for view in views:
-        for letters in ((letter for _, letter in view.log.dead_letters()), view.ungraded()):
-            for letter in letters:
-                try:
-                    event = workspace.store.decoder.decode(letter.message)
-                except BadEventError:
-                    suspects += 1
-                    continue
-                if isinstance(event, TrialRecorded):
-                    suspects += event.run == run
-                elif not isinstance(event, IncidentAcknowledged):
-                    suspects += event.case_id in cases
-    return suspects
+        for letter in chain((letter for _, letter in view.log.dead_letters()), view.ungraded()):
+            try:
+                event = workspace.store.decoder.decode(letter.message)
+            except BadEventError:
+                yield letter.received_at
+                continue
+            if isinstance(event, TrialRecorded):
+                if event.run == run:
+                    yield letter.received_at
+            elif not isinstance(event, IncidentAcknowledged) and event.case_id in cases:
+                yield letter.received_at

@@ -168,15 +168,49 @@ def test_budget_allows_for_trials_that_recorded_nothing(cli, latencies, status):
     assert result["rules"]["max_p95_latency_ms"]["cases"] == ["c"] * (status == 1)
 
 
-def test_pending_trial_gives_3_until_its_label_is_graded(cli):
+def test_pending_trial_gives_3_until_its_label_is_in_the_log(cli):
     cli.feed(trace())
     assert gate(cli, "default", status=3)["rules"]["pending trials"]["cases"] == ["c"]
     cli("baseline", "--run", "default", status=3)
     cli.ingest(label())
-    assert "the store holds the whole run" in not_passed(gate(cli, "default", status=3))
-    assert "the run has trials" in not_passed(gate(cli, "not-graded-yet", status=3))
-    cli("consume", "--once")
     gate(cli, "default")
+
+
+def test_gate_grades_what_no_consumer_has_and_leaves_the_store_as_it_was(cli, baseline):
+    cli.ingest(set_case("a"), *traces("old", {"a": [RIGHT]}), *traces("new", {"a": [WRONG]}))
+    gate(cli, "old")
+    gate(cli, "new", *baseline(), status=1)
+    assert cli.json("report")["trials"] == 0
+    cli("consume", "--once")
+    cli.ingest(label("a", "INV-2"))
+    gate(cli, "new")
+    gate(cli, "old", status=1)
+    assert "no run" in cli("gate", "--run", "nwe", "--gates", "gates.yaml", status=2).err
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["case first", "case last"])
+def test_runs_in_one_store_are_unlike_if_the_ledger_changed_between_them(cli, order):
+    cli.ingest(*[set_case("a"), *traces("old", {"a": [RIGHT]})][::order])
+    cli.ingest(*traces("same", {"a": [RIGHT]}))
+    cli.ingest(*[set_case("a", payment=payment(101)), *traces("new", {"a": [RIGHT]})][::order])
+    gate(cli, "same", "--baseline", "old", rules=NOISE)
+    gate(cli, "new", "--baseline", "old", rules=NOISE, status=3)
+    assert "fixtures" in cli("compare", "old", "new", status=2).err
+
+
+def test_thresholds_are_compared_category_by_category(cli):
+    feed(cli, {"a": [RIGHT], "x": [RIGHT]}, {}, [set_case("a"), set_case("x", "fx")])
+    cli("consume", "--once", "--config", cli.config("thresholds: {fx: never, exact: 0.8}"))
+    cli("baseline", "--run", "old")
+    result = gate(cli, "old", "--baseline", "baseline.json")
+    assert (result["changes"], result["mixed"]) == ([], [])
+    cli("consume", "--once", "--config", cli.config("thresholds: {fx: 0.8, exact: never}"))
+    assert gate(cli, "old", "--baseline", "baseline.json")["changes"] == [
+        'threshold of exact (0.8 against "never")',
+        'threshold of fx ("never" against 0.8)',
+    ]
+    said = cli("compare", "baseline.json", "old", status=2).err
+    assert ("threshold of fx" in said, "policy" in said) == (True, False)
 
 
 def test_dead_letter_stops_a_gate_unless_it_is_plainly_of_another_run(cli):
@@ -188,7 +222,19 @@ def test_dead_letter_stops_a_gate_unless_it_is_plainly_of_another_run(cli):
     assert json.loads(cli("compare", "old", "new", "--json", status=3).out)["candidates"] == []
     with closing(Store(cli.store).open_log()) as log:
         log.add_dead_letter(DeadLetter(1, None, "unreadable", b"?"))
-    gate(cli, "new", status=3)
+        advice = gate(cli, "new", status=3)["rules"]["the store holds the whole run"]["detail"]
+        accept = advice.split()[-2:]
+        assert gate(cli, "new", *accept)["rules"]["dead letters"]["value"] == 1
+        cli("baseline", "--run", "new", *accept)
+        log.add_dead_letter(DeadLetter(2, None, "unreadable", b"later"))
+    gate(cli, "new", *accept, status=3)
+
+
+def test_no_verdict_is_printed_if_its_file_cannot_be_written(cli):
+    cli.feed(label(), trace())
+    command = ("gate", "--run", "default", "--gates", cli.config(""), "--json")
+    for option in ("--junit", "--markdown"):
+        assert cli(*command, option, cli.folder, status=2).out == ""
 
 
 def test_compare_ranks_the_safe_before_the_cheap(cli):

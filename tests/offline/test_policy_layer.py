@@ -29,6 +29,9 @@ def without(record, key):
         (RIGHT, PAID, [invoice(currency="USD")], "can't be checked"),
         (RIGHT, PAID, [without(invoice(), "customerId")], "customer is not known"),
         (RIGHT, PAID, [invoice(openMinor="0")], "open amount is not known"),
+        (RIGHT, PAID, [invoice(openMinor=float("nan"))], "open amount is not known"),
+        (RIGHT, PAID, [invoice(customerId=" ")], "customer is not known"),
+        (RIGHT, payment(101, "eur"), [invoice()], "don't add up"),
     ],
 )
 def test_failed_check_or_missing_data_sends_the_payment_to_review(output, paid, invoices, says):
@@ -41,6 +44,29 @@ def test_match_is_applied_at_the_threshold_and_across_a_known_rate():
     assert apply_policy(RIGHT, PAID, [invoice()], threshold=0.95) == (True, ())
     rates = [{"from": "EUR", "to": "USD", "rate": 1.08}]
     assert apply_policy(RIGHT, payment(108, "USD"), [invoice()], threshold=0.9, rates=rates)
+
+
+def test_currencies_are_the_same_in_any_case():
+    assert apply_policy(RIGHT, payment(100, "eur"), [invoice(currency="EUR ")], threshold=0.9)
+    rates = [{"from": "eur", "to": "Jpy", "rate": 160}]
+    assert apply_policy(RIGHT, payment(160, "jpy"), [invoice()], threshold=0.9, rates=rates)
+
+
+@pytest.mark.parametrize("rate", [float("nan"), float("inf"), -1, 0, None])
+def test_rate_that_is_no_positive_number_is_missing_data(rate):
+    rates = [{"from": "EUR", "to": "USD", "rate": rate}]
+    decision = apply_policy(RIGHT, payment(-100, "USD"), [invoice()], threshold=0.9, rates=rates)
+    assert "can't be checked" in decision.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("category", "applies"),
+    [("exact", True), ("typo", False), ("fx", False), ("other", True), (None, False)],
+)
+def test_categorys_threshold_comes_first(category, applies):
+    limits = {"threshold": 0.9, "thresholds": {"exact": 0.5, "typo": 0.99, "fx": "never"}}
+    decision = apply_policy(RIGHT, PAID, [invoice()], category=category, **limits)
+    assert (decision.auto_apply, not decision.reasons) == (applies, applies)
 
 
 def test_given_its_data_the_policy_layer_applies_just_what_the_grader_counts(cli):

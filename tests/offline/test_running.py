@@ -206,6 +206,37 @@ def test_threshold_that_the_config_would_override_is_refused(cli):
     assert "would override" in said
 
 
+def test_trial_records_its_categorys_threshold(cli):
+    write_set(cli, [set_case("a"), set_case("t", "typo"), set_case("x", "fx")])
+    agent = write_agent(cli, "return WRONG")
+    config = cli.config("thresholds: {fx: never, typo: 0.5}")
+    run(cli, *agent, "--config", config, "--threshold", 0.99)
+    run(cli, *agent, "--threshold", 0.99, "--resume")
+    assert cli.outcomes() == {"wrong-match": 2, "wrong-match-auto": 1}
+    cli("consume", "--once", "--config", cli.config("task: match"))
+    assert cli.json("report")["versions"]["threshold"] == [0.5, 0.99, 1]
+
+
+def test_held_out_slice_needs_a_threshold_of_its_own_and_keeps_its_errors_unsaid(cli):
+    write_set(cli, 5)
+    options = (*write_agent(cli, "raise ValueError('quoted-payment')"), "--subset", "held-out")
+    said = run(cli, *options).err
+    assert ("No output in 1 trial" in said, "quoted-payment" in said) == (True, False)
+    cli("consume", "--once", "--config", cli.config("thresholds: {exact: 0.5}"))
+    assert [*not_passed(gate(cli, "r", status=3))] == ["the held-out slice has a threshold"]
+    assert "Add held-out to thresholds" in run(cli, *options, name="s", status=2).err
+    cli("consume", "--once", "--config", cli.config("thresholds: {exact: 0.5, held-out: 0.5}"))
+    gate(cli, "r")
+
+
+def test_key_that_was_cut_short_is_blanked_too(cli, monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", "sk-made-up-" + "0123456789" * 6)
+    write_set(cli)
+    body = 'tools.escalate(key := os.environ["MY_API_KEY"] * 2, "why")\ntools.add_cost(key)'
+    said = run(cli, *write_agent(cli, body)).err + str(trials_of(cli))
+    assert ("[redacted]" in said, "sk-made-up" in said) == (True, False)
+
+
 def test_new_config_grades_the_run_unless_a_consumer_has_the_store(cli, start_consumer):
     write_set(cli)
     agent, strict = write_agent(cli, "return WRONG"), cli.config("threshold: 0.99")

@@ -44,6 +44,8 @@ class StoredRun:
     shortfalls: Sequence[Shortfall]
     # Why the store may hold less of the run than there is.
     gaps: Sequence[str]
+    # Dead letters that would be gaps, had the user not accepted them.
+    accepted_letters: int
 
     def cases_at(self, indices: Sequence[int]) -> list[str]:
         return list(dict.fromkeys(self.case_ids[index] for index in indices))

@@ -16,6 +16,9 @@ def completeness(stored: StoredRun) -> Iterator[Check]:
     """Lines appear only for what is lacking."""
     for gap in stored.gaps:
         yield unknown("the store holds the whole run", None, gap)
+    if accepted := stored.accepted_letters:
+        detail = "Accepted with --accept-dead-letters-until."
+        yield Check("dead letters", "not-applicable", accepted, None, None, detail)
     if not stored.summary.cases:
         yield unknown("the run has trials", None, "None of its trials has been graded.")
     for shortfall in stored.shortfalls:

@@ -66,12 +66,17 @@ def _bars(name: str, gate: FieldGate, field: _Field, config: ExtractConfig) -> I
         has, needs = (
             (support, gate.min_support) if is_floor else (null_support, gate.min_null_support)
         )
-        if value is None or has < (needs or 0):
-            detail = "Nothing counts towards it." if value is None else "Too few documents to say."
-            yield Check(f"{name}: {key}", "no-evidence", value, limit, has, detail)
+        rule = f"{name}: {key}"
+        if value is None:
+            yield Check(rule, "no-evidence", None, limit, has, "Nothing counts towards it.")
+            continue
+        misses = value < limit if is_floor else value > limit
+        cases = field.cases(*behind) if misses else []
+        if has < (needs or 0):
+            detail = f"It {'misses' if misses else 'meets'} the bar, on too few documents to say."
+            yield Check(rule, "no-evidence", value, limit, has, detail, cases)
         else:
-            status = status_of(fails=value < limit if is_floor else value > limit)
-            yield Check(f"{name}: {key}", status, value, limit, has, note, field.cases(*behind))
+            yield Check(rule, status_of(fails=misses), value, limit, has, note, cases)
     for key, has in (("min_support", support), ("min_null_support", null_support)):
         if (needs := getattr(gate, key)) is not None:
             status = status_of(fails=False, lacks_evidence=has < needs)

@@ -7,6 +7,7 @@ from streamgrade.analysis.gates.checks import Check, Evidence, status_of, unknow
 from streamgrade.analysis.gates.costs import SIGNIFICANCE, CostChange
 from streamgrade.analysis.gates.pairing import changes
 from streamgrade.analysis.gates.settings import Gates
+from streamgrade.analysis.held_out import HELD_OUT, why_ungradable
 from streamgrade.analysis.match_counts import outcome_costs
 from streamgrade.grading.config import MatchConfig
 from streamgrade.grading.match.rules import FORBIDDEN, PENDING, WRONG_MATCH_AUTO
@@ -22,6 +23,8 @@ def match_checks(gates: Gates, evidence: Evidence, config: MatchConfig) -> Itera
     yield Check("policy violations", status, violations, 0, run.trials, "", run.having(FORBIDDEN))
     yield from _missing_cases(evidence)
     yield from _confidently_wrong(evidence)
+    if HELD_OUT in run.thresholds and (reason := why_ungradable(config)):
+        yield unknown("the held-out slice has a threshold", None, reason)
     if pending := run.trials_with(PENDING):
         detail, cases = "Label their cases.", run.having(PENDING)
         yield Check("pending trials", "no-evidence", pending, 0, run.trials, detail, cases)

@@ -58,14 +58,24 @@ def _is_graded(case: CaseResult, field: str | None) -> bool:
 
 def changes(old: RunSummary, new: RunSummary, keys: tuple[str, ...]) -> list[str]:
     return [
-        f"{key.replace('_', ' ')} ({_shown(old, key)} against {_shown(new, key)})"
+        f"{name} ({_shown(before)} against {_shown(after)})"
         for key in keys
-        if old.versions.get(key) != new.versions.get(key)
+        for name, before, after in _labels(old, new, key)
+        if before != after
     ]
 
 
-def _shown(run: RunSummary, key: str) -> str:
-    return ", ".join("none" if v is None else jsontext.dump(v) for v in run.versions.get(key, ()))
+def _labels(old: RunSummary, new: RunSummary, key: str) -> list[tuple[str, list[Any], list[Any]]]:
+    before, after = old.versions.get(key, []), new.versions.get(key, [])
+    shared = sorted(old.thresholds.keys() & new.thresholds.keys())
+    # Two runs can have the same few thresholds, and give them to different categories.
+    if key == "threshold" and shared and max(len(before), len(after)) > 1:
+        return [(f"threshold of {c}", old.thresholds[c], new.thresholds[c]) for c in shared]
+    return [(key.replace("_", " "), before, after)]
+
+
+def _shown(values: list[Any]) -> str:
+    return ", ".join("none" if value is None else jsontext.dump(value) for value in values)
 
 
 def rules_differ(old: RunSummary, new: RunSummary) -> bool:
@@ -74,7 +84,8 @@ def rules_differ(old: RunSummary, new: RunSummary) -> bool:
 
 
 def _rules(config: dict[str, Any]) -> dict[str, Any]:
-    rules = {key: value for key, value in config.items() if key not in ("costs", "threshold")}
+    told_apart = ("costs", "threshold", "thresholds")
+    rules = {key: value for key, value in config.items() if key not in told_apart}
     return rules | {
         "fields": {n: field | {"costs": 0} for n, field in rules.get("fields", {}).items()}
     }

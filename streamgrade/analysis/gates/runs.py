@@ -49,6 +49,15 @@ class RunSummary(msgspec.Struct, rename="camel"):
     p95_cost_usd: float | None
     fields: dict[str, FieldTotals]
     cases: dict[str, CaseResult]
+    # The distinct thresholds of each category.
+    thresholds: dict[str, list[float | str]] = {}
+
+    def mixed(self) -> list[str]:
+        """Name the labels that its trials differ in. Each category may have its own threshold."""
+        versions = self.versions
+        if self.thresholds and self.config.get("thresholds"):
+            versions = versions | {"threshold": max(self.thresholds.values(), key=len)}
+        return [key for key, values in versions.items() if len(values) > 1]
 
     def having(self, outcome: str) -> list[str]:
         return [case_id for case_id, case in self.cases.items() if case.has(outcome)]

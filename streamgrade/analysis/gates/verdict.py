@@ -50,7 +50,7 @@ def described(run: RunSummary) -> dict[str, Any]:
         "cases": len(run.cases),
         "trials": run.trials,
         "versions": run.versions,
-        "mixed": [key for key, values in run.versions.items() if len(values) > 1],
+        "mixed": run.mixed(),
         "grader_version": run.grader_version,
     }
 

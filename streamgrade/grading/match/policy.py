@@ -1,6 +1,7 @@
 """The hard checks of a proposal against its case's frozen ledger."""
 
 import json
+import math
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -68,14 +69,25 @@ def run_checks(allocations: Allocations, ledger: Ledger, tolerance_minor: int) -
     invoices = [ledger.invoices.get(invoice_id, {}) for invoice_id, _ in allocations]
     customers = [invoice.get("customerId") for invoice in invoices]
     balances = [invoice.get("openMinor") for invoice in invoices]
-    known_customers = {str(customer) for customer in customers if customer is not None}
-    balances_are_known = all(type(b) in (int, float) for b in balances)
+    known_customers = [str(c) for c in customers if c is not None and str(c).strip()]
+    balances_are_known = all(map(_is_number, balances))
     return Checks(
         adds_up=_adds_up(allocations, invoices, ledger, tolerance_minor),
         invoices_exist=all(invoices),
-        one_customer=_verdict(failed=len(known_customers) > 1, lacks_data=None in customers),
+        one_customer=_verdict(
+            failed=len(set(known_customers)) > 1, lacks_data=len(known_customers) < len(customers)
+        ),
         none_settled=_verdict(failed=0 in balances, lacks_data=not balances_are_known),
     )
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))
+
+
+def _currency(code: Any) -> str:
+    """`eur` is `EUR`. Anything but text is no currency."""
+    return code.strip().upper() if isinstance(code, str) else ""
 
 
 def _verdict(*, failed: bool, lacks_data: bool) -> bool | None:
@@ -88,21 +100,27 @@ def _adds_up(
     if ledger.payment is None:
         return None
     total: Fraction | int = 0
+    paid_in = _currency(ledger.payment["currency"])
     for (_, amount), invoice in zip(allocations, invoices, strict=True):
-        rate = _minor_rate(invoice.get("currency"), ledger.payment["currency"], ledger.rates)
+        rate = _minor_rate(_currency(invoice.get("currency")), paid_in, ledger.rates)
         if rate is None:
             return None
         total += amount * rate
     return abs(round(total) - ledger.payment["amountMinor"]) <= tolerance_minor
 
 
-def _minor_rate(source: Any, target: str, rates: list[dict[str, Any]]) -> Fraction | int | None:
+def _minor_rate(source: str, target: str, rates: list[dict[str, Any]]) -> Fraction | int | None:
     """Return how many minor units of `target` one minor unit of `source` is worth."""
+    if not source or not target:
+        return None
     if source == target:
         return 1
-    for entry in rates if isinstance(source, str) else ():
-        pair, rate = (entry.get("from"), entry.get("to")), entry.get("rate")
-        if pair in ((source, target), (target, source)) and type(rate) in (int, float) and rate:
+    for entry in rates:
+        pair, rate = (
+            (_currency(entry.get("from")), _currency(entry.get("to"))),
+            entry.get("rate", 0),
+        )
+        if pair in ((source, target), (target, source)) and _is_number(rate) and rate > 0:
             from babel.numbers import get_currency_precision as places
 
             major = Fraction(str(rate)) ** (1 if pair == (source, target) else -1)
