@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.harness import Settings, show
 
-SUITES = ["commands", "through_kafka", "extraction", "offline_runs"]
+SUITES = ["commands", "through_kafka", "replay_peers", "offline_runs", "extraction"]
 
 
 def main() -> None:
@@ -18,6 +18,7 @@ def main() -> None:
     parser.add_argument(
         "--seed", type=int, default=random.randrange(10**6), help="fresh by default"
     )
+    parser.add_argument("--week-trials", type=int, default=1_000_000, help="for replay_peers")
     options = parser.parse_args()
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores, seed {options.seed}.")
     print("All input is synthetic.\n")
@@ -25,7 +26,7 @@ def main() -> None:
     with TemporaryDirectory(prefix="streamgrade-benchmark-") as folder:
         for suite in options.only:
             import_module(f"benchmarks.{suite}").run(
-                Settings(Path(folder), options.sizes, options.seed)
+                Settings(Path(folder), options.sizes, options.week_trials, options.seed)
             )
 
 

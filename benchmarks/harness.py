@@ -25,6 +25,7 @@ _ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTE
 class Settings(NamedTuple):
     folder: Path
     sizes: Sequence[int]
+    week_trials: int
     seed: int
 
 

@@ -154,8 +154,7 @@ def _show_fields(screen: Screen, fields: Report) -> None:
         (
             (
                 name,
-                *(_with_interval(f, rate) for rate in ("precision", "recall")),
-                percent(f["f1"]),
+                *(_with_interval(f, rate) for rate in ("precision", "recall", "f1")),
                 f"{f['support']:,}",
             )
             for name, f in fields.items()

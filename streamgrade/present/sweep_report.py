@@ -40,6 +40,11 @@ def _cheapest(part: Report) -> Report | None:
     return min(costed, key=lambda p: (p["total_cost"], -p["threshold"]), default=None)
 
 
+def _best_precision(part: Report) -> float | None:
+    seen = (point["auto_applied"]["precision"] for point in part["points"])
+    return max((precision for precision in seen if precision is not None), default=None)
+
+
 def _show_verdict(screen: Screen, sweep: Report) -> None:
     wanted, best, shortfall = sweep["min_precision"], sweep["recommended"], sweep["shortfall"]
     if best:
@@ -63,6 +68,12 @@ def _show_verdict(screen: Screen, sweep: Report) -> None:
             "with --until." * pending,
             CAUTION,
         )
+        if (seen := _best_precision(sweep)) is not None and seen < wanted:
+            screen.line(
+                f"The labelled matches reach only {percent(seen)}, so that is unlikely without a "
+                "better agent.",
+                CAUTION,
+            )
     if cheapest := _cheapest(sweep):
         screen.line(
             f"The total cost of the graded trials is lowest at {cheapest['threshold']:g}: "
@@ -100,7 +111,9 @@ def _show_parts(screen: Screen, sweep: Report, key: str, kind: str) -> None:
             rows.append((name, threshold, coverage, cost, precision, guaranteed, ""))
         else:
             needs = f"{shortfall['labelled_matches']:,}" if shortfall else ""
-            rows.append((name, "none" if is_asked else UNDEFINED, "", "", "", "", needs))
+            best = _best_precision(part)
+            seen = "" if best is None else f"at best {percent(best)}"
+            rows.append((name, "none" if is_asked else UNDEFINED, "", "", seen, "", needs))
     headers = (kind, "threshold", "coverage", "total\ncost", "precision", "guaranteed")
     screen.table((*headers, "labels\nshort" * is_asked), rows, "<>>>>>>")
     if is_asked and kind == "category":

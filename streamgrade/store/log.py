@@ -1,11 +1,8 @@
 """One partition of the log: events as they were published, in the order that they came."""
 
-import hashlib
-import json
-import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -20,15 +17,11 @@ from streamgrade.events.limits import MAX_EVENT_BYTES
 from streamgrade.events.models import Event, EventT, is_resend
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.events.times import DAY
-from streamgrade.store import database
-from streamgrade.store.incidents import Incident
-from streamgrade.store.locks import turn_to_write
+from streamgrade.store.log_file import LogFile
 from streamgrade.store.log_records import (
     Appended,
     Bookmark,
     DeadLetter,
-    DeadLetterCount,
-    Handover,
     Message,
     Stored,
 )
@@ -37,38 +30,6 @@ from streamgrade.store.read_ahead import ReadAhead
 BATCH_EVENTS = 5000
 BATCH_BYTES = 16 * 1024 * 1024
 
-_TABLES = """
-CREATE TABLE events (
-    position INTEGER PRIMARY KEY,
-    case_id TEXT NOT NULL,
-    identity INTEGER NOT NULL,
-    received_at INTEGER NOT NULL,
-    checksum INTEGER NOT NULL,
-    message BLOB NOT NULL,
-    UNIQUE (case_id, identity)
-);
-CREATE TABLE dead_letters (
-    number INTEGER PRIMARY KEY AUTOINCREMENT,
-    digest BLOB NOT NULL UNIQUE,
-    received_at INTEGER NOT NULL,
-    case_id TEXT,
-    reason TEXT NOT NULL,
-    message BLOB NOT NULL
-);
-CREATE TABLE handovers (
-    number INTEGER PRIMARY KEY,
-    version TEXT NOT NULL,
-    position INTEGER NOT NULL,
-    incidents TEXT NOT NULL
-);
-CREATE TABLE bookmark (
-    only_row INTEGER PRIMARY KEY CHECK (only_row = 1),
-    topic_id TEXT NOT NULL,
-    next_offset INTEGER NOT NULL,
-    end_offset INTEGER NOT NULL,
-    synced_at INTEGER NOT NULL
-)
-"""
 _SELECT_STORED = "SELECT position, case_id, received_at, checksum, message FROM events"
 _CASE_ID, _MESSAGE = itemgetter(1), itemgetter(4)
 _HISTORIES_BYTES = 1024 * 1024
@@ -90,29 +51,22 @@ def require_intact(stored: Stored) -> bytes:
     return stored.message
 
 
-class Log:
+class Log(LogFile):
     """Any number of processes may append and read at once."""
 
     max_event_bytes = MAX_EVENT_BYTES
 
     def __init__(self, path: Path, decoder: Decoder) -> None:
-        self.path = path
+        super().__init__(path)
         self._decoder = decoder
         # What `append_messages` last decoded, since a consumer grades the same bytes next.
         self._decoded: dict[bytes, Event] = {}
         self._decoded_ahead: dict[int, Event] = {}
         self._ahead: ReadAhead | None = None
-        self._lock_path = path.with_suffix(".lock")
-        if not path.exists():
-            with turn_to_write(self._lock_path):
-                if not path.exists():
-                    database.create(path, _TABLES)
-        with self._naming_damage():
-            self._db = database.connect(path, "FULL")
 
     def close(self) -> None:
         self._stop_reading_ahead()
-        self._db.close()
+        super().close()
 
     def append(self, entries: Sequence[Entry]) -> Appended:
         """Append events; return once they are on disk. One that the log has counts once."""
@@ -153,10 +107,6 @@ class Log:
                 self._db.execute("REPLACE INTO bookmark VALUES (1, ?, ?, ?, ?)", bookmark)
         appended.dead_letters += len(letters)
         return appended
-
-    def bookmark(self) -> Bookmark | None:
-        rows = self._query(f"SELECT {', '.join(Bookmark._fields)} FROM bookmark")
-        return Bookmark(*rows[0]) if rows else None
 
     def _insert(self, entries: Sequence[Entry], times: Sequence[int]) -> Appended:
         rows = [
@@ -282,37 +232,6 @@ class Log:
             )
         return event
 
-    def _file(self, letters: Sequence[DeadLetter]) -> None:
-        """Keep messages that the log can't take. One that is already kept is not kept twice."""
-        self._db.executemany(
-            "INSERT OR IGNORE INTO dead_letters "
-            "(digest, received_at, case_id, reason, message) VALUES (?, ?, ?, ?, ?)",
-            [(hashlib.sha256(letter.message).digest(), *letter) for letter in letters],
-        )
-
-    def dead_letters(self) -> Iterator[tuple[int, DeadLetter]]:
-        """Yield each dead letter with its number, one at a time since each may be large."""
-        number = 0
-        while rows := self._query(
-            "SELECT number, received_at, case_id, reason, message FROM dead_letters "
-            "WHERE number > ? ORDER BY number LIMIT 1",
-            number,
-        ):
-            number, *letter = rows[0]
-            yield number, DeadLetter(*letter)
-
-    def dead_letter_count(self) -> DeadLetterCount:
-        query = "SELECT count(*), coalesce(max(received_at), 0) FROM dead_letters"
-        return DeadLetterCount(*self._query(query)[0])
-
-    def add_dead_letter(self, letter: DeadLetter) -> None:
-        with self._writing():
-            self._file([letter])
-
-    def remove_dead_letter(self, number: int) -> None:
-        with self._writing():
-            self._db.execute("DELETE FROM dead_letters WHERE number = ?", (number,))
-
     def recoverable(self, letter: DeadLetter) -> Entry | None:
         """Return the letter's event, if it is fit to be sent again."""
         try:
@@ -323,48 +242,5 @@ class Log:
         entry = Entry(event.case_id, event.identity(), letter.message)
         return None if self._conflict(entry) else entry
 
-    def last_handover(self) -> Handover | None:
-        for number, version, position, incidents in self._query(
-            "SELECT number, version, position, incidents FROM handovers "
-            "ORDER BY number DESC LIMIT 1"
-        ):
-            return Handover(
-                number, version, position, [Incident(**i) for i in json.loads(incidents)]
-            )
-        return None
-
-    def add_handover(self, version: str, position: int, incidents: list[Incident]) -> Handover:
-        with self._writing():
-            added = self._db.execute(
-                "INSERT INTO handovers (version, position, incidents) VALUES (?, ?, ?)",
-                (version, position, json.dumps([incident._asdict() for incident in incidents])),
-            )
-        return Handover(added.lastrowid or 0, version, position, incidents)
-
     def _stored(self, condition: str, *values: object) -> list[Stored]:
         return [Stored(*row) for row in self._query(f"{_SELECT_STORED} WHERE {condition}", *values)]
-
-    def _query(self, query: str, *values: object) -> list[Any]:
-        try:
-            return self._db.execute(query, values).fetchall()
-        except sqlite3.DatabaseError:
-            with self._naming_damage():
-                raise
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        # Older SQLite can corrupt a WAL when two connections write and checkpoint at once.
-        with turn_to_write(self._lock_path), self._naming_damage(), database.transaction(self._db):
-            yield
-
-    @contextmanager
-    def _naming_damage(self) -> Iterator[None]:
-        """Keep the log's damage apart from a view's, which is mended by rebuilding."""
-        try:
-            yield
-        except sqlite3.DatabaseError as error:
-            if database.is_damage(error):
-                raise StreamgradeError(
-                    f"The log {self.path} is damaged ({error}). Restore it from a backup."
-                ) from None
-            raise

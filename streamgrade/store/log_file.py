@@ -1,0 +1,147 @@
+"""A partition's SQLite file, and what it keeps beside the events."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from streamgrade.errors import StreamgradeError
+from streamgrade.store import database
+from streamgrade.store.incidents import Incident
+from streamgrade.store.locks import turn_to_write
+from streamgrade.store.log_records import (
+    Bookmark,
+    DeadLetter,
+    DeadLetterCount,
+    Handover,
+)
+
+# Released: a change needs a new STORE_FORMAT and a migration.
+_TABLES = """
+CREATE TABLE events (
+    position INTEGER PRIMARY KEY,
+    case_id TEXT NOT NULL,
+    identity INTEGER NOT NULL,
+    received_at INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    message BLOB NOT NULL,
+    UNIQUE (case_id, identity)
+);
+CREATE TABLE dead_letters (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest BLOB NOT NULL UNIQUE,
+    received_at INTEGER NOT NULL,
+    case_id TEXT,
+    reason TEXT NOT NULL,
+    message BLOB NOT NULL
+);
+CREATE TABLE handovers (
+    number INTEGER PRIMARY KEY,
+    version TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    incidents TEXT NOT NULL
+);
+CREATE TABLE bookmark (
+    only_row INTEGER PRIMARY KEY CHECK (only_row = 1),
+    topic_id TEXT NOT NULL,
+    next_offset INTEGER NOT NULL,
+    end_offset INTEGER NOT NULL,
+    synced_at INTEGER NOT NULL
+)
+"""
+
+
+class LogFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock_path = path.with_suffix(".lock")
+        if not path.exists():
+            with turn_to_write(self._lock_path):
+                if not path.exists():
+                    database.create(path, _TABLES)
+        with self._naming_damage():
+            self._db = database.connect(path, "FULL")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def bookmark(self) -> Bookmark | None:
+        rows = self._query(f"SELECT {', '.join(Bookmark._fields)} FROM bookmark")
+        return Bookmark(*rows[0]) if rows else None
+
+    def _file(self, letters: Sequence[DeadLetter]) -> None:
+        """Keep messages that the log can't take. One that is already kept is not kept twice."""
+        self._db.executemany(
+            "INSERT OR IGNORE INTO dead_letters "
+            "(digest, received_at, case_id, reason, message) VALUES (?, ?, ?, ?, ?)",
+            [(hashlib.sha256(letter.message).digest(), *letter) for letter in letters],
+        )
+
+    def dead_letters(self) -> Iterator[tuple[int, DeadLetter]]:
+        """Yield each dead letter with its number, one at a time since each may be large."""
+        number = 0
+        while rows := self._query(
+            "SELECT number, received_at, case_id, reason, message FROM dead_letters "
+            "WHERE number > ? ORDER BY number LIMIT 1",
+            number,
+        ):
+            number, *letter = rows[0]
+            yield number, DeadLetter(*letter)
+
+    def dead_letter_count(self) -> DeadLetterCount:
+        query = "SELECT count(*), coalesce(max(received_at), 0) FROM dead_letters"
+        return DeadLetterCount(*self._query(query)[0])
+
+    def add_dead_letter(self, letter: DeadLetter) -> None:
+        with self._writing():
+            self._file([letter])
+
+    def remove_dead_letter(self, number: int) -> None:
+        with self._writing():
+            self._db.execute("DELETE FROM dead_letters WHERE number = ?", (number,))
+
+    def last_handover(self) -> Handover | None:
+        for number, version, position, incidents in self._query(
+            "SELECT number, version, position, incidents FROM handovers "
+            "ORDER BY number DESC LIMIT 1"
+        ):
+            return Handover(
+                number, version, position, [Incident(**i) for i in json.loads(incidents)]
+            )
+        return None
+
+    def add_handover(self, version: str, position: int, incidents: list[Incident]) -> Handover:
+        with self._writing():
+            added = self._db.execute(
+                "INSERT INTO handovers (version, position, incidents) VALUES (?, ?, ?)",
+                (version, position, json.dumps([incident._asdict() for incident in incidents])),
+            )
+        return Handover(added.lastrowid or 0, version, position, incidents)
+
+    def _query(self, query: str, *values: object) -> list[Any]:
+        try:
+            return self._db.execute(query, values).fetchall()
+        except sqlite3.DatabaseError:
+            with self._naming_damage():
+                raise
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        # Older SQLite can corrupt a WAL when two connections write and checkpoint at once.
+        with turn_to_write(self._lock_path), self._naming_damage(), database.transaction(self._db):
+            yield
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        """Keep the log's damage apart from a view's, which is mended by rebuilding."""
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if database.is_damage(error):
+                raise StreamgradeError(
+                    f"The log {self.path} is damaged ({error}). Restore it from a backup."
+                ) from None
+            raise
