@@ -1,9 +1,11 @@
 """Every figure of a matching report, for one set of trials."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from streamgrade.analysis.calibration import calibration
 from streamgrade.analysis.cases import Cases, Mask
 from streamgrade.analysis.match_counts import MatchCounts, trial_costs
 from streamgrade.analysis.statistics import median_and_p95, ratio
@@ -13,29 +15,61 @@ from streamgrade.grading.match import rules
 from streamgrade.grading.match.grader import CODE, OUTCOMES, tally_codes
 
 
-def match_figures(trials: Trials, costs: MatchCosts) -> dict[str, Any]:
+Figures = dict[str, Any]
+
+_COLUMNS = (
+    *("case", "group", "outcome", "labelled", "auto_applied", "action", "currency", "amount_minor"),
+    *("latency_ms", "cost_usd"),
+)
+# No threshold or cost changes these.
+_STEADY = ("cases", "labelled_cases", "latency_ms", "spend_usd", "pass_hat_k", "pass_hat_k_cases")
+
+
+def match_breakdown(trials: Trials, costs: MatchCosts, twin: Figures | None = None) -> Figures:
+    """Return the figures overall, with each category's under `categories`.
+
+    `twin` is the breakdown of the same grades under other thresholds or costs, if there is one.
+    """
+    needed = trials.only(_COLUMNS[:-2] if twin else _COLUMNS)
+    # NumPy lets go of the interpreter, so the two halves of the work share two cores.
+    with ThreadPoolExecutor(1) as beside:
+        overall = beside.submit(_figures, trials, costs, twin)
+        categories = {
+            name: _figures(part, costs, twin and twin["categories"][name])
+            for name, part in needed.by_category()
+        }
+        reliability = twin["calibration"] if twin else calibration(trials)
+        return overall.result() | {"calibration": reliability, "categories": categories}
+
+
+def _figures(trials: Trials, costs: MatchCosts, twin: Figures | None) -> Figures:
     counts = MatchCounts.of(dict(enumerate(np.bincount(tally_codes(trials.columns)).tolist())))
     cases, labelled, cost = Cases(trials), trials["labelled"], trial_costs(trials["outcome"], costs)
+    auto_cases = cases.having(trials["auto_applied"] & labelled)
+    wrong_cases = cases.having(_is(trials, rules.WRONG_MATCH_AUTO))
     return {
         "trials": len(trials),
-        "cases": cases.having(None),
         "labelled_trials": counts.labelled,
-        "labelled_cases": cases.having(labelled),
         "outcomes": counts.outcomes,
         "policy_violations": counts.outcomes[rules.FORBIDDEN],
-        "auto_applied": counts.auto_applied_figures(
-            cases.having(trials["auto_applied"] & labelled),
-            cases.having(_is(trials, rules.WRONG_MATCH_AUTO)),
-        ),
+        "auto_applied": counts.auto_applied_figures(auto_cases, wrong_cases),
         "coverage": ratio(sum(counts.auto_applied.values()), len(trials)),
         "abstention": _abstention(counts),
         "cost_per_case": cases.mean(cost, labelled & ~np.isnan(cost)),
         "total_cost": counts.total_cost(costs),
         "reviewed_matches": counts.reviewed_matches,
         "money_at_risk": _money_at_risk(trials),
+        **({key: twin[key] for key in _STEADY} if twin else _steady_figures(trials, cases)),
+    }
+
+
+def _steady_figures(trials: Trials, cases: Cases) -> Figures:
+    return {
+        "cases": cases.having(None),
+        "labelled_cases": cases.having(trials["labelled"]),
         "latency_ms": median_and_p95(trials["latency_ms"]),
         "spend_usd": median_and_p95(trials["cost_usd"]),
-        **cases.pass_rates(labelled, _passed(trials)),
+        **cases.pass_rates(trials["labelled"], _passed(trials)),
     }
 
 

@@ -27,7 +27,11 @@ def lower_bound(successes: int, total: int, risk: float = RISK) -> float | None:
 def median_and_p95(values: NDArray[np.float64]) -> dict[str, Any]:
     """Summarise the values that are known; NaN stands for one that was not recorded."""
     known = values[~np.isnan(values)]
-    median, p95 = np.percentile(known, (50, 95)).tolist() if len(known) else (None, None)
+    median, p95 = (
+        np.percentile(known, (50, 95), overwrite_input=True).tolist()
+        if len(known)
+        else (None, None)
+    )
     return {"median": median, "p95": p95, "trials": len(known)}
 
 

@@ -21,7 +21,7 @@ class Trials:
     names: Sequence[tuple[str, ...]]
 
     def __len__(self) -> int:
-        return len(self.columns["position"])
+        return len(next(iter(self.columns.values())))
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self.columns[column]
@@ -41,7 +41,16 @@ class Trials:
         return cls({key: np.concatenate([s[key] for s in shifted]) for key in shifted[0]}, names)
 
     def take(self, which: NDArray[Any]) -> "Trials":
-        return replace(self, columns={key: column[which] for key, column in self.columns.items()})
+        return replace(
+            self,
+            columns={
+                key: column.compress(which) if which.dtype == bool else column.take(which)
+                for key, column in self.columns.items()
+            },
+        )
+
+    def only(self, columns: Sequence[str]) -> "Trials":
+        return replace(self, columns={name: self.columns[name] for name in columns})
 
     def in_use(self, column: str) -> dict[int, tuple[str, ...]]:
         return {n: self.names[n] for n in np.flatnonzero(np.bincount(self[column])).tolist()}

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamgrade.analysis.calibration import calibration
 from streamgrade.analysis.cases import Cases
-from streamgrade.analysis.match_figures import case_patterns, match_figures, thresholds_in
+from streamgrade.analysis.match_figures import case_patterns, match_breakdown, thresholds_in
 from streamgrade.analysis.plugin_figures import plugin_figures, plugin_patterns
 from streamgrade.analysis.sweep import recommend, sweep_points
 from streamgrade.analysis.trials import CATEGORY, MODE, RUN, Trials
@@ -21,7 +21,7 @@ from streamgrade.replay.reading import Graded
 Report = dict[str, Any]
 
 
-def build_report(graded: Graded, max_cases: int) -> Report:
+def build_report(graded: Graded, max_cases: int, twin: Report | None = None) -> Report:
     trials, config, versions = graded.trials, graded.config, graded.trials.versions()
     if not isinstance(config, MatchConfig | PluginConfig):
         from streamgrade.replay.fields import extract_part
@@ -31,14 +31,14 @@ def build_report(graded: Graded, max_cases: int) -> Report:
     listed = without_held_out(graded) if max_cases else graded
     if isinstance(config, MatchConfig):
         versions["threshold"] = thresholds_in(trials)
-        figures = match_figures(trials, config.costs) | {"calibration": calibration(trials)}
-        categories = {name: match_figures(t, config.costs) for name, t in trials.by_category()}
+        figures = match_breakdown(trials, config.costs, twin)
         patterns = case_patterns(listed.trials, max_cases) if max_cases else []
     else:
         figures = plugin_figures(trials, config) | {"incident_outcomes": config.incidents}
-        categories = {name: plugin_figures(t, config) for name, t in trials.by_category()}
+        figures["categories"] = {
+            name: plugin_figures(t, config) for name, t in trials.by_category()
+        }
         patterns = plugin_patterns(listed.trials, config, max_cases)
-    figures["categories"] = categories
     figures["case_patterns"] = [
         {"case": listed.case_id(index), "trials": sum(outcomes.values()), "outcomes": outcomes}
         for index, outcomes in patterns
@@ -59,7 +59,8 @@ def build_comparison(
 
         report["field_flips"] = shared_field_flips(old, new)
     report["flipped_trials"] = [trial | {"at": format_time(trial["at"])} for trial in flipped]
-    return report | {"live": build_report(old, 0)}
+    shares_grades = old.trials["position"] is new.trials["position"]
+    return report | {"live": build_report(old, 0, report if shares_grades else None)}
 
 
 def build_sweep(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamgrade.analysis.trials import Trials
 from streamgrade.events.problems import BadEventError
 from streamgrade.grading.config import Config
-from streamgrade.grading.task import Rows
+from streamgrade.grading.task import Columns
 from streamgrade.pool import cores, worker_pool
 from streamgrade.progress import progress_bar
 from streamgrade.replay.scope import CaseReader, Selection
@@ -79,12 +79,14 @@ def regrade_unit(job: Job, unit: Unit) -> Regraded:
                     )
                 except BadEventError:
                     reader.unreadable += 1
-    return Regraded(as_trials(np.frombuffer(packed, dtype), names, 0), reader.unreadable)
+    rows = np.frombuffer(packed, dtype)
+    columns = {name: np.ascontiguousarray(rows[name]) for name in dtype.names or ()}
+    return Regraded(as_trials(columns, names, 0), reader.unreadable)
 
 
-def as_trials(rows: Rows, names: Names, log_index: int) -> Trials:
-    columns = {name: np.ascontiguousarray(rows[name]) for name in rows.dtype.names or ()}
-    return Trials(columns | {"log": np.full(len(rows), log_index, np.uint16)}, names.by_number)
+def as_trials(columns: Columns, names: Names, log_index: int) -> Trials:
+    logs = np.full(len(columns["position"]), log_index, np.uint16)
+    return Trials(columns | {"log": logs}, names.by_number)
 
 
 def in_log_order(parts: list[Regraded], log_indices: Sequence[int]) -> Regraded:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from streamgrade.events.models import TrialRecorded
 from streamgrade.grading.casefile import Facts
-from streamgrade.grading.task import Rows
+from streamgrade.grading.task import Columns, Rows
 from streamgrade.store.names import Names
 
 TABLES = """
@@ -30,6 +30,8 @@ CREATE INDEX pending_pages ON pages (oldest_pending) WHERE oldest_pending IS NOT
 """
 # With its other columns, a page of rows fills one SQLite page.
 _PAGE_BYTES = 4000
+# Few enough to stay in the processor's cache while their columns are copied out one by one.
+_PAGES_IN_CACHE = 128
 NEVER = 2**63 - 1
 
 
@@ -172,18 +174,22 @@ class TrialRows:
         self._pages, self._created, self._regraded = {}, [], {}
         return Changes(after[regraded:], before, after[:regraded])
 
-    def between(self, since: int, until: int) -> Rows:
+    def between(self, since: int, until: int) -> Columns:
         """Return the trials with `since <= at < until`, in the log's order."""
-        buffer = bytearray()
-        for (page,) in self._db.execute(
-            "SELECT rows FROM pages WHERE latest >= ? AND earliest < ? ORDER BY number",
-            (since, until),
-        ):
-            buffer += page
-        rows = np.frombuffer(buffer, self.dtype)
-        rows = rows[: np.count_nonzero(rows["position"])]
-        wanted = (rows["at"] >= since) & (rows["at"] < until)
-        return rows if wanted.all() else rows[wanted]
+        (pages,) = self._db.execute("SELECT coalesce(max(number), -1) + 1 FROM pages").fetchone()
+        # Memory that is never written to is never really taken.
+        fields = self.dtype.names or ()
+        columns = {name: np.empty(pages * self._per_page, self.dtype[name]) for name in fields}
+        query = "SELECT rows FROM pages WHERE latest >= ? AND earliest < ? ORDER BY number"
+        stored, count = self._db.execute(query, (since, until)), 0
+        while block := stored.fetchmany(_PAGES_IN_CACHE):
+            rows = np.frombuffer(b"".join([page for (page,) in block]), self.dtype)
+            wanted = (rows["position"] > 0) & (rows["at"] >= since) & (rows["at"] < until)
+            rows = rows if wanted.all() else rows[wanted]
+            for name, column in columns.items():
+                column[count : count + len(rows)] = rows[name]
+            count += len(rows)
+        return {name: column[:count] for name, column in columns.items()}
 
     def oldest_pending(self) -> int | None:
         """Return the time of the oldest monitored trial that has no label."""
