@@ -5,6 +5,8 @@ import subprocess
 from contextlib import closing
 from itertools import groupby
 
+import pytest
+
 from streamgrade.grading.config import parse_config
 from streamgrade.store.directory import Store
 from streamgrade.stream.consumer import Consumer
@@ -67,3 +69,15 @@ def test_interrupted_switch_is_finished_by_the_next_consumer(cli):
     assert "wrong-match-auto" in cli.outcomes()
     cli("consume", "--once")
     assert cli.outcomes()["wrong-match"] == len(cli.json("incidents")) == 1
+
+
+@pytest.mark.parametrize("then", [None, "threshold: 0.999", ""])
+def test_page_of_the_old_version_outlasts_an_interrupted_switch(cli, then):
+    cli.feed(*HISTORY)
+    config = parse_config({"threshold": 0.99})
+    with closing(Consumer(Store(cli.store), config, EmbeddedFeed())) as consumer:
+        consumer.step()
+        cli.ingest(label("c1", "INV-2"))
+        consumer.step()
+    cli("consume", "--once", *([] if then is None else ["--config", cli.config(then)]))
+    assert sorted(incident["case"] for incident in cli.json("incidents")) == ["c0", "c1"]

@@ -14,7 +14,6 @@ from streamgrade.grading.config import NEVER, MatchCosts
 from streamgrade.grading.match import rules
 from streamgrade.grading.match.grader import CODE, OUTCOMES, tally_codes
 
-
 Figures = dict[str, Any]
 
 _COLUMNS = (

@@ -84,6 +84,7 @@ def recommend(points: list[Point], min_precision: float | None, searches: int = 
     """Add each point's guaranteed precision; return the best point, or what it would take.
 
     The 5% risk is shared between the points, and between `searches` that must all hold at once.
+    The guarantee is of cases, each as bad as its worst trial.
     An unlabelled match counts as wrong, since labels are seldom a random sample.
     """
     risk = RISK / (len(points) * searches)
@@ -105,15 +106,13 @@ def recommend(points: list[Point], min_precision: float | None, searches: int = 
 def _labels_needed(point: Point, min_precision: float, risk: float) -> int:
     """Count the further cases, pending ones first, that must all be labelled correct."""
     auto, correct_cases = point["auto_applied"], point["cases_known_correct"]
-    wrong_trials = auto["labelled"] - auto["correct"]
     pending_cases = point["cases"] - correct_cases - auto["wrong_cases"]
 
     def is_enough(more: int) -> bool:
-        bound = lower_bound(
-            correct_cases + more, point["cases"] + max(0, more - pending_cases), risk
-        )
-        right = auto["correct"] + more
-        return min(bound or 0, right / (right + wrong_trials)) >= min_precision
+        new = max(0, more - pending_cases)
+        bound = lower_bound(correct_cases + more, point["cases"] + new, risk)
+        right = auto["correct"] + new + auto["pending"] * (more - new) / max(1, pending_cases)
+        return bool(min(bound or 0, right / (auto["trials"] + new)) >= min_precision)
 
     too_few, enough = 0, 1
     while not is_enough(enough):

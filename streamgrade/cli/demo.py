@@ -61,7 +61,7 @@ def _tour(store: Path) -> None:
     from streamgrade.present.match_report import show_comparison, show_danger, show_outcomes
     from streamgrade.replay.history import case_story, incidents_in
     from streamgrade.replay.reading import open_workspace
-    from streamgrade.replay.regrade import replay
+    from streamgrade.replay.regrade import ask, compare
     from streamgrade.replay.report import build_comparison
     from streamgrade.replay.scope import Selection
     from streamgrade.store.directory import Store
@@ -77,7 +77,9 @@ def _tour(store: Path) -> None:
         )
 
     with open_workspace(Store(store)) as workspace:
-        comparison = build_comparison(*replay(workspace, None, _NEW_THRESHOLD, Selection()), 0)
+        comparison = build_comparison(
+            *compare(workspace, ask(workspace.config, None, _NEW_THRESHOLD, Selection())), 0
+        )
         screen.heading("2. The counts, at the agent's threshold of 0.9")
         show_danger(screen, comparison["live"])
         show_outcomes(screen, comparison["live"])

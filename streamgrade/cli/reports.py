@@ -128,8 +128,9 @@ def replay(
 
         if not (target := target_of(store, kafka, topic, kafka_config)):
             raise StreamgradeError("Dask's workers read the topic. Pass --kafka HOSTS.")
+        schemas = list(Store(store).schema_texts()) if has_store else []
         old, new, flipped = replay_on_cluster(
-            dask, target, live, question, None if flips else listed
+            dask, target, live, schemas, question, None if flips else listed
         )
         finish(old, new, flipped[:listed], flipped)
         return

@@ -29,7 +29,7 @@ def is_backup(name: str) -> bool:
 def restore(names: Sequence[str], root: Path, target: Target | None) -> Appended:
     """Check every file, then append its messages as they were, in their order."""
     backups, appended = [Backup(Path(name)) for name in names], Appended()
-    events = sum(backup.about["events"] for backup in backups)
+    events = sum(backup.events for backup in backups)
     with progress_bar("Checking", "events", events) as bar:
         for batch in (batch for backup in backups for batch in _batches(backup)):
             bar.update(len(batch))
@@ -100,6 +100,6 @@ def _restore_settings(backup: Backup, store: Store) -> None:
 def _restore_handover(backup: Backup, log: Log) -> None:
     """It names positions, so it holds only in a log that is this backup and nothing else."""
     handover = backup.about["handover"]
-    if handover and log.last_handover() is None and log.end() == backup.about["events"]:
+    if handover and log.last_handover() is None and log.end() == backup.events:
         incidents = [Incident(*incident) for incident in handover["incidents"]]
         log.add_handover(handover["version"], handover["position"], incidents)

@@ -69,8 +69,11 @@ def show_collisions(screen: Screen, found: Report, limit: int | None) -> None:
         screen.line(
             f"Auto-applied matches together overpay {counted(len(collisions), 'invoice')}.", DANGER
         )
+    elif not found["allocations"]:
+        screen.line("There is no auto-applied match to check. See `streamgrade runs`.", CAUTION)
     elif not undecided:
-        screen.line("No invoice is overpaid by the auto-applied matches of several payments.", FINE)
+        checked = counted(found["allocations"], "auto-applied allocation")
+        screen.line(f"Among {checked}, no payments together overpay an invoice.", FINE)
     if undecided:
         invoices = counted(len(undecided), "invoice")
         screen.line(f"Several payments go to {invoices} whose balance no ledger gives.", CAUTION)

@@ -51,7 +51,7 @@ def _show_verdict(screen: Screen, sweep: Report) -> None:
         screen.line(
             f"Use a threshold of {best['threshold']:g}. It auto-applies "
             f"{percent(best['coverage'])} of trials, with a precision of at least "
-            f"{percent(best['guaranteed_precision'])} "
+            f"{percent(best['guaranteed_precision'])} per payment "
             f"(95% confidence; you asked for {percent(wanted)}).",
             FINE,
         )
@@ -117,9 +117,12 @@ def _show_parts(screen: Screen, sweep: Report, key: str, kind: str) -> None:
     headers = (kind, "threshold", "coverage", "total\ncost", "precision", "guaranteed")
     screen.table((*headers, "labels\nshort" * is_asked), rows, "<>>>>>>")
     if is_asked and kind == "category":
-        chosen = {row[0]: "never" if row[1] == "none" else float(row[1]) for row in rows}
+        points = {name: part["recommended"] for name, part in sweep[key].items()}
+        chosen = {name: point["threshold"] if point else "never" for name, point in points.items()}
+        # Nothing is known of a category that the period didn't have.
+        config = json.dumps({"threshold": 1, "thresholds": chosen}, ensure_ascii=False)
         screen.line()
-        screen.line(f"As a config: thresholds: {json.dumps(chosen, ensure_ascii=False)}")
+        screen.line(f"As a config: {config}")
 
 
 def _plot(screen: Screen, sweep: Report) -> None:

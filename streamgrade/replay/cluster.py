@@ -15,7 +15,7 @@ from streamgrade.progress import progress_bar
 from streamgrade.replay import regrade
 from streamgrade.replay.flips import flipped_trials
 from streamgrade.replay.gaps import Gaps
-from streamgrade.replay.reading import Graded, open_workspace
+from streamgrade.replay.reading import Graded, open_workspace, require_run
 from streamgrade.replay.regrade import Question
 from streamgrade.store.directory import Store
 from streamgrade.stream.kafka.copying import copy_partition, partition_ends
@@ -33,7 +33,12 @@ class Share(NamedTuple):
 
 
 def replay_on_cluster(
-    scheduler: str, target: Target, live: Config, question: Question, max_flips: int | None
+    scheduler: str,
+    target: Target,
+    live: Config,
+    schemas: list[str],
+    question: Question,
+    max_flips: int | None,
 ) -> Share:
     try:
         from distributed import Client, KilledWorker, as_completed
@@ -51,7 +56,9 @@ def replay_on_cluster(
     with client, progress_bar("Regrading", "partitions", len(ends)) as bar:
         version = version_of(question.config)
         futures = [
-            client.submit(_share_of, target, n, end, live, question, version, max_flips, pure=False)
+            client.submit(
+                _share_of, target, n, end, live, schemas, question, version, max_flips, pure=False
+            )
             for n, end in sorted(ends.items())
         ]
         try:
@@ -69,7 +76,7 @@ def replay_on_cluster(
         key=lambda trial: -abs(trial["amount_minor"] or 0),
     )
     old, new = _joined([share.old for share in shares]), _joined([share.new for share in shares])
-    return Share(old, new, flipped[:max_flips])
+    return Share(old, require_run(new), flipped[:max_flips])
 
 
 def _joined(parts: list[Graded]) -> Graded:
@@ -82,6 +89,7 @@ def _share_of(
     partition: int,
     end: int,
     live: Config,
+    schemas: list[str],
     question: Question,
     version: str,
     max_flips: int | None,
@@ -93,6 +101,8 @@ def _share_of(
         )
     with TemporaryDirectory(prefix="streamgrade-") as folder:
         store = Store.open_for_writing(Path(folder))
+        for text in schemas:
+            store.add_schema(text)
         with closing(store.open_log(partition)) as log:
             copy_partition(target, partition, end, log)
         # The cluster spreads the partitions, so the units of one are run in turn.

@@ -10,13 +10,14 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from streamgrade.analysis.held_out import HELD_OUT
 from streamgrade.events import jsontext
 from streamgrade.grading.config import MatchConfig
 from streamgrade.grading.match.answer import read_answer
 from streamgrade.grading.match.grader import MatchGrade
 from streamgrade.grading.match.policy import read_ledger
 from streamgrade.replay.explaining import as_graded
-from streamgrade.replay.scope import CaseReader
+from streamgrade.replay.scope import CaseReader, Selection, WhatIf
 from streamgrade.replay.units import Job, Unit, run_units
 from streamgrade.store.directory import Store
 
@@ -33,22 +34,33 @@ class Claim(NamedTuple):
     amount_minor: int
     open_minor: int | None
     currency: str | None
+    at: int
 
 
-def find_collisions(job: Job, units: list[Unit], what_if: bool) -> dict[str, Any]:
+def find_collisions(job: Job, units: list[Unit], what_if: WhatIf) -> dict[str, Any]:
+    """A payment in the period can collide with one outside it, so the whole run is read."""
+    since, until = job.selection.span
+    job = job._replace(selection=Selection(job.selection.run))
     # An unnamed database spills to disk, so memory stays flat however many invoices there are.
     with closing(sqlite3.connect("")) as db:
-        db.execute("CREATE TABLE claims (run, invoice, payment, case_id, amount, open, currency)")
+        db.execute(
+            "CREATE TABLE claims (run, invoice, payment, case_id, amount, open, currency, at)"
+        )
         for _, claims in run_units(partial(_claims_in, job, what_if), units, "Reading"):
-            db.executemany("INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?)", claims)
+            db.executemany("INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?)", claims)
         shared = db.execute(
             "SELECT * FROM claims WHERE (run, invoice) IN (SELECT run, invoice FROM claims "
-            "GROUP BY 1, 2 HAVING count(DISTINCT payment) > 1) ORDER BY 1, 2, 3, 4"
+            "GROUP BY 1, 2 HAVING count(DISTINCT payment) > 1 AND max(at >= ? AND at < ?)) "
+            "ORDER BY 1, 2, 3, 4",
+            (since, until),
         )
         judged = (_judge(list(of_one)) for _, of_one in groupby(map(Claim._make, shared), _invoice))
         found = [invoice for invoice in judged if invoice["overpaid_minor"] != 0]
+        query = "SELECT count(*) FROM claims WHERE at >= ? AND at < ?"
+        (checked,) = db.execute(query, (since, until)).fetchone()
     overpaid = [invoice for invoice in found if invoice["overpaid_minor"]]
     return {
+        "allocations": checked,
         "collisions": sorted(overpaid, key=lambda invoice: -invoice["overpaid_minor"]),
         # Several payments, and no ledger that gives the invoice's balance.
         "undecided": [invoice for invoice in found if invoice["overpaid_minor"] is None],
@@ -79,21 +91,21 @@ def _judge(claims: list[Claim]) -> dict[str, Any]:
     }
 
 
-def _claims_in(job: Job, what_if: bool, unit: Unit) -> list[tuple[Any, ...]]:
+def _claims_in(job: Job, what_if: WhatIf, unit: Unit) -> list[tuple[Any, ...]]:
     with closing(Store(job.root).open_log(unit.partition)) as log:
         reader = CaseReader(log, job.config, job.selection, job.as_of)
         histories = log.histories(*unit[1:])
         return [tuple(c) for h in histories for c in _claims_of(reader, h, job, what_if)]
 
 
-def _claims_of(reader: CaseReader, history: Any, job: Job, what_if: bool) -> Iterator[Claim]:
+def _claims_of(reader: CaseReader, history: Any, job: Job, what_if: WhatIf) -> Iterator[Claim]:
     config = job.config
     assert isinstance(config, MatchConfig)
     case, trials = reader.read(history)
     for _, trial in trials:
         facts = case.facts_for(trial.set_version)
         grade = reader.grader.grade(as_graded(trial, facts, config, what_if), facts)
-        if not MatchGrade(*grade).auto_applied:
+        if not MatchGrade(*grade).auto_applied or facts.category == HELD_OUT:
             continue
         payment, invoices = trial.case_id, {}
         if facts.opening:
@@ -110,6 +122,7 @@ def _claims_of(reader: CaseReader, history: Any, job: Job, what_if: bool) -> Ite
                 *(trial.run, invoice_id, payment, trial.case_id, _storable(amount)),
                 _storable(balance) if type(balance) in (int, float) else None,
                 currency if isinstance(currency, str) else None,
+                trial.at,
             )
 
 

@@ -2,15 +2,15 @@
 
 from streamgrade.events.models import TrialRecorded, unchecked
 from streamgrade.grading.casefile import CaseFile, Facts
-from streamgrade.grading.config import Config, MatchConfig
+from streamgrade.grading.config import Config
 from streamgrade.replay.reading import Graded
-from streamgrade.replay.scope import CaseReader
+from streamgrade.replay.scope import CaseReader, WhatIf, what_if_threshold
 
 
-def as_graded(trial: TrialRecorded, facts: Facts, config: Config, what_if: bool) -> TrialRecorded:
+def as_graded(trial: TrialRecorded, facts: Facts, config: Config, what_if: WhatIf) -> TrialRecorded:
     """A what-if threshold overrides what a live trial records, as it does a shadow trial's."""
-    overrides = isinstance(config, MatchConfig) and config.threshold_for(facts.category) is not None
-    is_overridden = what_if and overrides and trial.mode == "live"
+    threshold = what_if_threshold(config, what_if, facts.category)
+    is_overridden = threshold is not None and trial.mode == "live"
     return unchecked(TrialRecorded, vars(trial) | {"mode": "shadow"}) if is_overridden else trial
 
 

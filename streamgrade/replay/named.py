@@ -1,5 +1,6 @@
 """Starting, resuming and showing a replay that is kept under a name."""
 
+import logging
 from dataclasses import replace
 
 from streamgrade.clock import now_micros
@@ -9,6 +10,8 @@ from streamgrade.replay.reading import Graded, Workspace
 from streamgrade.replay.regrade import Question
 from streamgrade.replay.saved import Plan, SavedReplay
 from streamgrade.replay.units import Regraded
+
+logger = logging.getLogger(__name__)
 
 
 def named_replay(
@@ -27,8 +30,10 @@ def named_replay(
             )
         old = _live_side(workspace, saved, plan)
         config = workspace.store.config_of(plan.version)
-        question = Question(config, plan.selection, plan.as_of, plan.what_if, plan.is_check)
-        new = regrade.regraded(workspace, old, question, plan.units, saved.shelf(plan.version))
+        question = Question(config, plan.selection, plan.as_of, plan.what_if)
+        new = regrade.regraded(
+            workspace, old, question, plan.units, saved.shelf(plan.version, plan.reuses_live)
+        )
         if not plan.is_done:
             plan.is_done = True
             saved.save_plan(plan)
@@ -38,6 +43,7 @@ def named_replay(
 def _start(
     workspace: Workspace, saved: SavedReplay, question: Question, asked: dict[str, str]
 ) -> Plan:
+    logger.info("Starting the replay %s.", saved.name)
     regrade.require_comparable(workspace.config, question.config)
     old, store = regrade.live_grades(workspace, question.selection), workspace.store
     if old.version not in store.versions():
@@ -48,7 +54,7 @@ def _start(
         live_version=old.version,
         version=store.add_version(question.config),
         what_if=question.what_if,
-        is_check=question.is_check,
+        reuses_live=regrade.reuses_grades(old, question),
         selection=question.selection,
         as_of=question.as_of,
         positions=dict(zip(workspace.partitions, old.positions, strict=True)),
@@ -69,6 +75,7 @@ def _live_side(workspace: Workspace, saved: SavedReplay, plan: Plan) -> Graded:
     )
     if kept := saved.get("live"):
         return replace(old, trials=kept.trials, dead_letters=kept.unreadable)
+    saved.shelf(plan.live_version, False).require_reproducible(config)
     question = Question(config, plan.selection, None, False, is_check=True)
     old = regrade.regraded(workspace, old, question, plan.units)
     saved.put("live", Regraded(old.trials, old.dead_letters))

@@ -15,7 +15,7 @@ from streamgrade.events.problems import quote
 from streamgrade.events.times import SECOND
 from streamgrade.grading.config import Config
 from streamgrade.replay.gaps import Gaps
-from streamgrade.replay.scope import Selection
+from streamgrade.replay.scope import Selection, WhatIf
 from streamgrade.replay.units import as_trials
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
@@ -39,8 +39,7 @@ class Graded:
     dead_letters: int
     # Labels after this time were left out.
     as_of: int | None = None
-    # The config's thresholds were applied to live trials too.
-    what_if: bool = False
+    what_if: WhatIf = False
 
     def case_id(self, index: int) -> str:
         if not self.logs:

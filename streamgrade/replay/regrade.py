@@ -13,7 +13,7 @@ from streamgrade.grading.config import Config, MatchConfig, reads_same_labels, v
 from streamgrade.grading.match.grader import at_threshold
 from streamgrade.replay.reading import Graded, Workspace
 from streamgrade.replay.saved import Shelf
-from streamgrade.replay.scope import Selection
+from streamgrade.replay.scope import Selection, WhatIf, what_if_threshold
 from streamgrade.replay.units import (
     Job,
     Unit,
@@ -35,8 +35,7 @@ class Question:
     config: Config
     selection: Selection
     as_of: int | None
-    # Whether the config's thresholds apply to every trial, live ones too.
-    what_if: bool
+    what_if: WhatIf
     # With nothing new, the log is regraded from scratch, which checks the live view.
     is_check: bool = False
 
@@ -56,16 +55,11 @@ def ask(
     if threshold is not None:
         return Question(chosen.with_threshold(threshold), selection, as_of, True)
     # Thresholds that stay as they are ask nothing, so what a live trial really did still counts.
-    thresholds = {"threshold", "thresholds"}
-    stated, standing = (c.model_dump(include=thresholds, exclude_none=True) for c in (chosen, live))
-    return Question(chosen, selection, as_of, bool(stated) and stated != standing, config is None)
-
-
-def replay(
-    workspace: Workspace, config: Config | None, threshold: float | None, selection: Selection
-) -> tuple[Graded, Graded]:
-    """Return the same trials under the live version and under the new one."""
-    return compare(workspace, ask(workspace.config, config, threshold, selection))
+    standing = live if isinstance(live, MatchConfig) else MatchConfig()
+    named = sorted((chosen.thresholds or {}).keys() | (standing.thresholds or {}).keys())
+    changed = [name for name in named if chosen.threshold_for(name) != standing.threshold_for(name)]
+    what_if: WhatIf = chosen.threshold not in (None, standing.threshold) or changed
+    return Question(chosen, selection, as_of, what_if, config is None)
 
 
 def compare(workspace: Workspace, question: Question) -> tuple[Graded, Graded]:
@@ -93,6 +87,9 @@ def grade_once(workspace: Workspace, question: Question) -> Graded:
 def live_grades(workspace: Workspace, selection: Selection) -> Graded:
     """Return the whole log under the live version, even if its views are behind."""
     views = workspace.live_views()
+    # Once its rules or plug-in have changed, only what it has already graded is its own.
+    if not Version(workspace.version, workspace.config).is_reproducible():
+        return workspace.read(views, workspace.version, selection)
     if sum(view.progress().position for view in views) * 2 < sum(workspace.ends):
         return grade_once(workspace, Question(workspace.config, selection, None, False))
     for index, (partition, end) in enumerate(
@@ -127,7 +124,7 @@ def regraded(
         as_of=question.as_of,
         what_if=question.what_if,
     )
-    if not reuses_grades(old, question):
+    if not (shelf.reuses_live if shelf else reuses_grades(old, question)):
         units = units_for(workspace, old) if units is None else units
         job = Job(workspace.store.root, question.config, question.selection, question.as_of)
         parts = {unit: part for unit in units if shelf and (part := shelf.get(unit))}
@@ -173,7 +170,7 @@ def with_thresholds(graded: Graded) -> Graded:
         return graded
     of_group = np.full(len(trials.names), math.nan)
     for number, group in trials.in_use("group").items():
-        threshold = config.threshold_for(group[CATEGORY])
+        threshold = what_if_threshold(config, graded.what_if, group[CATEGORY])
         of_group[number] = math.nan if threshold is None else threshold
     columns = at_threshold(trials.columns, of_group[trials["group"]])
     return replace(graded, trials=Trials(columns, trials.names))

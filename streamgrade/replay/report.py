@@ -99,7 +99,7 @@ def _framed(graded: Graded, versions: Report, figures: Report) -> Report:
     report = {
         "task": graded.config.task,
         "grader_version": graded.version,
-        "what_if": graded.what_if,
+        "what_if": bool(graded.what_if),
         "selection": {
             "run": selection.run,
             "since": _time(selection.since),

@@ -17,7 +17,7 @@ from streamgrade.analysis.trials import Trials
 from streamgrade.errors import StreamgradeError
 from streamgrade.grading.config import Config, version_of
 from streamgrade.replay.gaps import Gaps
-from streamgrade.replay.scope import Selection
+from streamgrade.replay.scope import Selection, WhatIf
 from streamgrade.replay.units import Regraded, Unit
 from streamgrade.store.directory import Store, write_whole
 from streamgrade.store.locks import Lock
@@ -34,8 +34,9 @@ class Plan(msgspec.Struct):
     asked: dict[str, str]
     live_version: str
     version: str
-    what_if: bool
-    is_check: bool
+    what_if: WhatIf
+    # Only thresholds or costs differ, so the live side is all that has to be kept.
+    reuses_live: bool
     selection: Selection
     as_of: int | None
     positions: dict[int, int]
@@ -86,8 +87,8 @@ class SavedReplay:
         with self.held():
             shutil.rmtree(self._folder)
 
-    def shelf(self, version: str) -> "Shelf":
-        return Shelf(self, version)
+    def shelf(self, version: str, reuses_live: bool) -> "Shelf":
+        return Shelf(self, version, reuses_live)
 
     def get(self, key: str) -> Regraded | None:
         """Return None for a part that is absent, damaged or of another format."""
@@ -115,6 +116,7 @@ class Shelf(NamedTuple):
 
     replay: SavedReplay
     version: str
+    reuses_live: bool
 
     def get(self, unit: Unit) -> Regraded | None:
         return self.replay.get(_key_of(unit))

@@ -8,7 +8,7 @@ from streamgrade.events.models import CaseLabelled, CaseOpened, TrialRecorded, u
 from streamgrade.events.problems import BadEventError
 from streamgrade.events.times import DAY
 from streamgrade.grading.casefile import CaseFile
-from streamgrade.grading.config import Config
+from streamgrade.grading.config import Config, MatchConfig
 from streamgrade.grading.graders import grader_for
 from streamgrade.grading.task import file_event
 from streamgrade.store.log import Log
@@ -24,6 +24,15 @@ class Selection:
     @property
     def span(self) -> tuple[int, int]:
         return self.since or 0, 2**62 if self.until is None else self.until
+
+
+# Where a config's thresholds override what live trials record: everywhere, or in these categories.
+WhatIf = bool | list[str]
+
+
+def what_if_threshold(config: Config, what_if: WhatIf, category: str) -> float | None:
+    applies = category in what_if if isinstance(what_if, list) else what_if
+    return config.threshold_for(category) if applies and isinstance(config, MatchConfig) else None
 
 
 class CaseReader:
@@ -69,8 +78,9 @@ class CaseReader:
         if later_openings:
             # Such a case still gives the category and the ledger, but its answer came too late.
             known = set(case.openings)
+            stamped = {trial.set_version for _, trial in trials} - known
             for position, event in later_openings:
-                if event.set_version not in known:
+                if not known or event.set_version in stamped:
                     self._open(
                         case, position, unchecked(CaseOpened, vars(event) | {"expected": ""})
                     )

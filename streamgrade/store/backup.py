@@ -1,5 +1,6 @@
 """A partition's log as an Avro container file: the backup, which other tools can read too."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from io import BytesIO
@@ -41,6 +42,15 @@ _OTHER = {
 }
 
 
+# The last record. Avro's deflate has no checksum, and a file cut between blocks looks whole.
+_CHECKSUM = {
+    "type": "record",
+    "name": "Checksum",
+    "namespace": "streamgrade",
+    "fields": [{"name": "sha256", "type": "bytes"}],
+}
+
+
 class Backed(NamedTuple):
     received_at: int
     message: bytes
@@ -57,7 +67,11 @@ def _container_schema() -> dict[str, Any]:
             {"name": "received_at", "type": {"type": "long", "logicalType": "timestamp-micros"}},
             {
                 "name": "event",
-                "type": [*(json.loads(published_schema(m)) for m in SCHEMA_FILES), _OTHER],
+                "type": [
+                    *(json.loads(published_schema(m)) for m in SCHEMA_FILES),
+                    _OTHER,
+                    _CHECKSUM,
+                ],
             },
         ],
     }
@@ -83,6 +97,7 @@ def write_backup(store: Store, log: Log, file: IO[bytes]) -> int:
         metadata={_ABOUT: json.dumps(about)},
         compression_level=1,
     )
+    digest = hashlib.sha256(json.dumps(about).encode())
     branches = {own_schema(model).header: n for n, model in enumerate(SCHEMA_FILES)}
     position, long = 0, fastavro.parse_schema("long")
     with progress_bar("Exporting", "events", end) as bar:
@@ -96,6 +111,7 @@ def write_backup(store: Store, log: Log, file: IO[bytes]) -> int:
                     raise StreamgradeError(
                         f"{log.path}, position {stored.position}: {error}."
                     ) from None
+                digest.update(_summed(Backed(stored.received_at, message, None)))
                 branch = branches.get(message[:HEADER_BYTES], len(branches))
                 fastavro.schemaless_writer(block, long, stored.received_at)
                 fastavro.schemaless_writer(block, long, branch)
@@ -109,12 +125,20 @@ def write_backup(store: Store, log: Log, file: IO[bytes]) -> int:
             bar.update(len(batch))
     for number, letter in log.dead_letters():
         if letters and number <= letters[-1]:
+            digest.update(_summed(Backed(letter.received_at, letter.message, letter)))
             other = _other(letter.message, letter.case_id, letter.reason)
             writer.write(
                 {"received_at": letter.received_at, "event": ("streamgrade.OtherMessage", other)}
             )
+    checksum = ("streamgrade.Checksum", {"sha256": digest.digest()})
+    writer.write({"received_at": 0, "event": checksum})
     writer.flush()
     return int(about["events"])
+
+
+def _summed(backed: Backed) -> bytes:
+    letter = backed.dead_letter and [backed.dead_letter.case_id, backed.dead_letter.reason]
+    return json.dumps([backed.received_at, len(backed.message), letter]).encode() + backed.message
 
 
 def _other(message: bytes, case_id: str | None, reason: str | None) -> dict[str, Any]:
@@ -132,35 +156,42 @@ class Backup:
             self.about: dict[str, Any] = json.loads(metadata[_ABOUT])
             branches = json.loads(metadata["avro.schema"])["fields"][1]["type"]
             self._branches = [wire_schema(json.dumps(branch)) for branch in branches]
+            is_newer, self.events = self.about["format"] > BACKUP_FORMAT, int(self.about["events"])
         except Exception:
             raise StreamgradeError(
                 f"{path} is Avro, but not a whole file from `streamgrade export --events`. "
                 "Pass such a file, or JSON."
             ) from None
-        if self.about["format"] > BACKUP_FORMAT:
+        if is_newer:
             raise StreamgradeError(f"{path} is from a newer streamgrade. Upgrade streamgrade.")
 
     def __iter__(self) -> Iterator[Backed]:
-        events = 0
+        """Raises at the end if the file was damaged, so go through it once before storing."""
+        digest, stated = hashlib.sha256(json.dumps(self.about).encode()), None
         try:
             with self.path.open("rb") as file:
                 for block in fastavro.block_reader(file):
                     for _ in range(block.num_records):
                         backed = self._next(block.bytes_)  # type: ignore[attr-defined]
-                        events += backed.dead_letter is None
-                        yield backed
+                        if isinstance(backed, bytes):
+                            stated = backed
+                        else:
+                            digest.update(_summed(backed))
+                            yield backed
         except Exception as error:  # fastavro has no error class of its own for bad bytes
             raise self._broken(type(error).__name__) from None
-        if events != self.about["events"]:
-            raise self._broken(f"{events:,} of {self.about['events']:,} events")
+        if stated != digest.digest():
+            raise self._broken("its checksum is missing or wrong")
 
-    def _next(self, data: BytesIO) -> Backed:
+    def _next(self, data: BytesIO) -> Backed | bytes:
         received_at: Any = fastavro.schemaless_reader(data, "long")
         branch: Any = fastavro.schemaless_reader(data, "long")
         header, schema = self._branches[branch]
         start = data.tell()
         fields: Any = fastavro.schemaless_reader(data, schema)
-        if branch < len(self._branches) - 1:
+        if "sha256" in fields:
+            return bytes(fields["sha256"])
+        if "dead_letter_reason" not in fields:
             return Backed(received_at, header + data.getbuffer()[start : data.tell()], None)
         message, reason = fields["message"], fields["dead_letter_reason"]
         letter = DeadLetter(received_at, fields["case_id"], reason, message) if reason else None

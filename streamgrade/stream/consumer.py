@@ -81,6 +81,7 @@ class Consumer:
         self.graded += sum(graded.values())
         self._is_idle = not any(graded.values())
         if self._is_live:
+            self._finish_switches()
             self._follow_wanted_version()
         elif self._partitions:
             self._go_live()
@@ -91,7 +92,7 @@ class Consumer:
 
     def _status_of(self, number: int, graded: int) -> PartitionStatus:
         partition = self._partitions[number]
-        served = partition.outgoing if self._outgoing else partition.lane
+        served = partition.lane_of(self._exported.name)
         lag = self._lag(number, (served or partition.lane).position)
         is_stalled = (lag or self._feed.outage()) and not graded
         previous = self._shown[1].get(number)
@@ -109,7 +110,7 @@ class Consumer:
             if lock.acquire(0 if self._feed.is_shared else _LOCK_PATIENCE_SECONDS):
                 self._announce()
                 self._partitions[number] = LivePartition(
-                    self.store, number, lock, self.version, self._outgoing
+                    self.store, number, lock, self.version, self._serves
                 )
             elif not self._feed.is_shared:
                 raise StreamgradeError(
@@ -153,8 +154,7 @@ class Consumer:
         is_switch = self._outgoing or previous not in (None, self.version.name)
         if is_switch and not self.is_caught_up:
             return
-        for partition in self._partitions.values():
-            partition.retire_outgoing()
+        self._finish_switches()
         self._outgoing, self._is_live = None, True
         if previous != self.version.name:
             self.store.update_settings(live_version=self.version.name)
@@ -164,6 +164,12 @@ class Consumer:
                 "`streamgrade incidents --historic` lists what it newly found in the past.",
                 self.version.name,
             )
+
+    def _finish_switches(self) -> None:
+        """A partition that comes from another consumer may still be under an earlier version."""
+        for partition in self._partitions.values():
+            if partition.is_switching and partition.is_caught_up:
+                partition.finish_switch()
 
     def _follow_wanted_version(self) -> None:
         """Start on the version that a later `consume --config` on this store has asked for."""
@@ -178,7 +184,7 @@ class Consumer:
             logger.info("Building the view of grader version %s.", name)
             self._outgoing, self.version, self._is_live = self.version, wanted, False
             for partition in self._partitions.values():
-                partition.switch(wanted, self._outgoing)
+                partition.switch(wanted)
 
 
 def can_switch_in_place(old: Config, new: Config) -> bool:

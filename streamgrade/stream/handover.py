@@ -3,42 +3,38 @@
 The note goes in the log's file, so that a view which is rebuilt later has the same ones open.
 """
 
-from contextlib import closing
-
-from streamgrade.grading.config import reads_same_labels
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
 from streamgrade.store.log_records import Handover
 from streamgrade.store.view import View
 from streamgrade.stream.batch import advance, catch_up
+from streamgrade.stream.status import Version
 
 
-def hand_over(store: Store, partition: int, log: Log, version: str) -> Handover:
-    """Return the handover to this version, noting one first if another had the partition."""
-    last = log.last_handover()
-    if last is not None and last.version == version:
-        return last
-    # Another task's incidents mean nothing here: that is a first start too.
-    if last is None or not reads_same_labels(*map(store.config_of, (last.version, version))):
-        return log.add_handover(version, 0, [])
-    with closing(_outgoing_view(store, partition, log, last)) as view:
-        return log.add_handover(version, view.progress().position, view.incidents.in_state("open"))
-
-
-def _outgoing_view(store: Store, partition: int, log: Log, handover: Handover) -> View:
-    path, config = store.view_path(handover.version, partition), store.config_of(handover.version)
+def outgoing_view(store: Store, partition: int, log: Log, last: Handover) -> View | None:
+    """Return the view of the version that has the partition; None if it is lost for good."""
+    path, config = store.view_path(last.version, partition), store.config_of(last.version)
     view = View.open(path, config, log)
-    if view is not None and view.progress().handover == handover.number:
+    if view is not None and view.progress().handover == last.number:
         return view
-    # Nobody knows how far a lost view had come, so all that it could have paged for counts.
-    end = handover.position if view else log.end()
     if view is not None:
         view.close()
+    if not Version(last.version, config).is_reproducible():
+        return None
+    # Nobody knows how far a lost view had come, so all that it could have paged for counts.
     view = View.create(path, config, log)
-    catch_up(view, handover.position)
-    advance_past(handover, view, handover.position)
-    catch_up(view, end)
+    catch_up(view, last.position)
+    advance_past(last, view, last.position)
+    catch_up(view, log.end())
     return view
+
+
+def provisional(version: str, outgoing: View | None) -> Handover:
+    """Return a handover that the log doesn't note yet, so that a switch can still be abandoned."""
+    if outgoing is None:
+        return Handover(-1, version, 0, [])
+    position = outgoing.progress().position
+    return Handover(-1 - position, version, position, outgoing.incidents.in_state("open"))
 
 
 def has_missed(handover: Handover, view: View) -> bool:

@@ -3,11 +3,12 @@
 import logging
 from contextlib import ExitStack, closing
 
+from streamgrade.grading.config import reads_same_labels
 from streamgrade.store.directory import Store
 from streamgrade.store.locks import Lock
 from streamgrade.store.view import View
 from streamgrade.stream.batch import catch_up
-from streamgrade.stream.handover import advance_past, hand_over, has_missed
+from streamgrade.stream.handover import advance_past, has_missed, outgoing_view, provisional
 from streamgrade.stream.lane import Lane
 from streamgrade.stream.status import Version
 
@@ -18,15 +19,16 @@ class LivePartition:
     """While a new version's view is built, the outgoing one's is kept going beside it."""
 
     def __init__(
-        self, store: Store, number: int, lock: Lock, version: Version, outgoing: Version | None
+        self, store: Store, number: int, lock: Lock, version: Version, serves: bool
     ) -> None:
         """The caller hands over the partition's consumer lock."""
         self._store = store
         self._number = number
+        self._serves = serves
         with ExitStack() as resources:
             resources.callback(lock.release)
             self.log = resources.enter_context(closing(store.open_log(number)))
-            self._open_lanes(version, outgoing)
+            self._open_lanes(version)
             self._resources = resources.pop_all()
 
     def close(self) -> None:
@@ -34,13 +36,28 @@ class LivePartition:
         self._resources.close()
 
     def _close_lanes(self) -> None:
-        for lane in filter(None, (self.lane, self.outgoing)):
+        for lane in filter(None, (self.lane, self._outgoing)):
             lane.view.close()
 
-    def _open_lanes(self, version: Version, outgoing: Version | None) -> None:
-        last = self.log.last_handover()
-        handover = hand_over(self._store, self._number, self.log, version.name)
-        path = self._store.view_path(version.name, self._number)
+    def _open_lanes(self, version: Version) -> None:
+        store, last = self._store, self.log.last_handover()
+        # Another task's incidents mean nothing here: that is a first start too.
+        if last is None or not reads_same_labels(store.config_of(last.version), version.config):
+            last = self.log.add_handover(version.name, 0, [])
+        self._version, self._holder = version.name, last.version
+        self._outgoing: Lane | None = None
+        self._grades_outgoing = False
+        handover = last
+        if self.is_switching:
+            old = outgoing_view(store, self._number, self.log, last)
+            handover = provisional(version.name, old)
+            if old is not None:
+                self._outgoing = Lane(old, last)
+                # Once its rules are gone, its last counts stand until the new ones are ready.
+                is_current = Version(last.version, old.config).is_reproducible()
+                self._grades_outgoing = self._serves and is_current
+
+        path = store.view_path(version.name, self._number)
         view = View.open(path, version.config, self.log)
         if view is None and path.exists():
             logger.warning("The view %s doesn't fit its log; rebuilding it.", path)
@@ -49,51 +66,50 @@ class LivePartition:
             view = None
         self.lane = Lane(view or View.create(path, version.config, self.log), handover)
 
-        self.outgoing: Lane | None = None
-        if outgoing and last and last.version in (outgoing.name, version.name):
-            path = self._store.view_path(outgoing.name, self._number)
-            if view := View.open(path, outgoing.config, self.log):
-                self.outgoing = Lane(view, None)
-        # Its rules are gone, so its last counts stand until the new ones are ready.
-        self._is_outgoing_frozen = bool(outgoing and not outgoing.is_reproducible())
+    @property
+    def is_switching(self) -> bool:
+        return self._holder != self._version
 
-    def switch(self, version: Version, outgoing: Version) -> None:
+    def lane_of(self, version: str) -> Lane | None:
+        """Return the lane to export for this version, if it is the one that has the partition."""
+        if version != self._holder:
+            return None
+        return self._outgoing if self.is_switching else self.lane
+
+    def switch(self, version: Version) -> None:
         complete_from = self.lane.complete_from
         self._close_lanes()
-        self._open_lanes(version, outgoing)
-        if self.outgoing:
-            self.outgoing.complete_from = complete_from
+        self._open_lanes(version)
+        if self._outgoing:
+            self._outgoing.complete_from = complete_from
 
     def note_whole_history(self) -> None:
         """The log now holds all that was published before the partition was taken."""
-        for lane in filter(None, (self.lane, self.outgoing)):
+        for lane in filter(None, (self.lane, self._outgoing)):
             if lane.complete_from is None:
-                is_frozen = lane is self.outgoing and self._is_outgoing_frozen
+                is_frozen = lane is self._outgoing and not self._grades_outgoing
                 lane.complete_from = lane.position if is_frozen else self.log.end()
 
     def step(self) -> int:
-        if self.outgoing and not self._is_outgoing_frozen:
-            self.outgoing.step()
+        if self._outgoing and self._grades_outgoing:
+            self._outgoing.step()
         return self.lane.step()
 
     @property
     def is_caught_up(self) -> bool:
-        served = self.outgoing.position if self.outgoing else 0
+        served = self._outgoing.position if self._outgoing else 0
         return self.lane.is_complete and self.lane.position >= served
 
-    def retire_outgoing(self) -> None:
+    def finish_switch(self) -> None:
         """Whatever the outgoing version paged for while this one was built stays open too."""
-        outgoing, self.outgoing, lane = self.outgoing, None, self.lane
-        if outgoing is None:
-            return
-        with closing(outgoing.view) as view:
-            if self._is_outgoing_frozen or lane.handover is None:
-                return
-            catch_up(view, lane.position)
-            theirs, ours = (
-                {i[:2]: i for i in v.incidents.in_state("open")} for v in (view, lane.view)
-            )
-        if theirs.keys() - ours.keys():
-            still_open = list((theirs | ours).values())
-            lane.handover = self.log.add_handover(lane.handover.version, lane.position, still_open)
-            advance_past(lane.handover, lane.view, lane.position)
+        lane, outgoing = self.lane, self._outgoing
+        views = [lane.view]
+        if outgoing and self._grades_outgoing:
+            catch_up(outgoing.view, lane.position)
+            views.insert(0, outgoing.view)
+        still_open = {i[:2]: i for view in views for i in view.incidents.in_state("open")}
+        lane.handover = self.log.add_handover(self._version, lane.position, [*still_open.values()])
+        advance_past(lane.handover, lane.view, lane.position)
+        if outgoing:
+            outgoing.view.close()
+        self._holder, self._outgoing = self._version, None

@@ -39,7 +39,7 @@ def settle(store: Store) -> bool:
                 return wait_for_consumer(store, 0, view, log.end())
             try:
                 handover = log.last_handover()
-                # A view that is half rebuilt, or on its way out, is left to the next consumer.
+                # A view that is half rebuilt is left to the next consumer.
                 if handover is None or view.progress().handover != handover.number:
                     return False
                 catch_up(view, log.end())

@@ -23,7 +23,7 @@ def pays(case_id, invoice, amount, open_minor=100, payment_id=None, confidence=0
 def test_collisions_are_found_across_partitions(cli, kafka):
     assert partition_of("a", 6) != partition_of("b", 6)
     records = [
-        *(*pays("a", "twice", 100), *pays("b", "twice", 60)),
+        *(*pays("a", "twice", 100), *pays("b", "twice", 60, at=ago(days=9))),
         *(*pays("d", "halves", 50), *pays("e", "halves", 50, open_minor=50)),
         *(*pays("f", "repeated", 100), *pays("f", "repeated", 100)),
         *(
@@ -44,7 +44,8 @@ def test_collisions_are_found_across_partitions(cli, kafka):
     ]
     assert [invoice["invoice"] for invoice in found["undecided"]] == ["no-ledger"]
     assert cli.json("collisions", "--threshold", "0.5")["collisions"][0]["invoice"] == "reviewed"
-    assert "EUR 0.60" in cli("collisions").out
+    assert "EUR 0.60" in cli("collisions", "--since", "1d").out
+    assert "no auto-applied match to check" in cli("collisions", "--run", "misspelt").out
 
 
 def test_replay_on_a_dask_cluster_equals_the_local_one(cli, kafka, tmp_path):

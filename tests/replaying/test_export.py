@@ -6,7 +6,9 @@ import fastavro
 import pandas as pd
 import pytest
 
+from streamgrade.errors import StreamgradeError
 from streamgrade.events.models import TrialRecorded
+from streamgrade.store.backup import Backup
 from support.messages import append_raw, foreign_message, own_schema_with
 from support.records import case, label, match, payment, trace
 
@@ -113,3 +115,18 @@ def test_extractors_grades_have_a_column_for_each_field(cli):
         "hallucinated",
         1,
     )
+
+
+def test_backup_with_a_flipped_bit_is_refused_or_reads_the_same(cli):
+    cli.ingest(*(trace(f"c{n}") for n in range(40)))
+    append_raw(cli.store, b"junk")
+    cli("export", "--events", ".")
+    path = cli.folder / "partition-0.avro"
+    whole, messages, refused = path.read_bytes(), list(Backup(path)), 0
+    for place in range(len(whole) - 1500, len(whole), 11):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :])
+        try:
+            assert list(Backup(path)) == messages
+        except StreamgradeError:
+            refused += 1
+    assert refused > 100

@@ -143,3 +143,38 @@ def test_editing_the_source_makes_a_new_version_and_open_incidents_stay_open(cli
 )
 def test_bad_plugin_config_is_explained(cli, text, message):
     assert message in cli("consume", "--once", "--config", cli.config(text), status=2).err
+
+
+def test_switch_to_a_plugin_that_crashes_the_consumer_can_be_abandoned(cli, plugin):
+    cli.feed(trace(), label(invoice="INV-2"))
+    config = plugin("raise KeyboardInterrupt")
+    cli("consume", "--once", "--config", config, status=130)
+    cli("consume", "--once", "--config", cli.config(""))
+    assert cli.outcomes() == {"wrong-match-auto": 1}
+    assert len(cli.json("incidents")) == 1
+
+
+def test_corrected_label_closes_an_incident_from_before_the_plugin(cli, plugin):
+    cli.feed(trace(), label(invoice="INV-2"))
+    config = plugin('return "pass" if "INV-1" in str(expected) else "fail", "caf\\udce9"')
+    cli("consume", "--once", "--config", config)
+    assert len(cli.json("incidents")) == 1
+    cli.feed(label())
+    assert cli.json("incidents") == []
+    assert cli.json("show", "c")["events"][0]["reason"] == "caf\\udce9"
+
+
+def test_replay_after_an_edit_compares_with_what_the_old_source_graded(cli, plugin):
+    def command(*arguments):
+        program = [sys.executable, "-B", *STREAMGRADE[1:], *arguments]
+        return subprocess.run(program, cwd=cli.folder, check=True, capture_output=True).stdout
+
+    cli.ingest(trace("graded"))
+    command("consume", "--once", "--config", config := plugin('return "pass"'))
+    command("replay", "--config", config, "--name", "kept")
+    plugin('return "fail"')
+    cli.ingest(*(trace(f"since-{n}") for n in range(9)))
+    replayed = json.loads(command("replay", "--config", config, "--json"))
+    assert replayed["flips"] == [{"from": "pass", "to": "fail", "trials": 1}]
+    assert replayed["events_behind"] == 9
+    assert json.loads(command("replay", "--name", "kept", "--json"))["outcomes"]["pass"] == 1

@@ -81,7 +81,7 @@ def test_recommendation_has_the_most_coverage_overall_and_for_each_category(cli)
     shown = cli("sweep", "--min-precision", "0.98").out
     assert shown.splitlines()[2].startswith("Use a threshold of 0.85")
     config = next(line for line in shown.splitlines() if "As a config" in line).partition(": ")[2]
-    assert config == 'thresholds: {"exact": 0.85, "fx": "never"}'
+    assert config == '{"threshold": 1, "thresholds": {"exact": 0.85, "fx": "never"}}'
     assert cli.json("replay", "--config", cli.config(config))["coverage"] == 0.75
 
 
@@ -162,3 +162,9 @@ def test_drift_needs_no_labels(cli):
     assert drift["categories"]["c"]["abstention"]["before"] is None
     assert "moved by 50.0%" in cli("drift").out
     assert "nothing to compare" in cli("drift", "--since", "1d").out
+
+
+def test_shortfall_counts_the_trials_of_pending_cases(cli):
+    cli.feed(*labelled(100), *[trace("p1"), trace("p2")] * 50)
+    sweep = cli.json("sweep", "--thresholds", "0.9", "--min-precision", "0.9")
+    assert sweep["shortfall"]["labelled_matches"] == 2

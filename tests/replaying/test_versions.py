@@ -163,3 +163,16 @@ def test_killed_replay_on_several_cores_resumes_to_the_live_counts(cli):
     resumed = cli.json("replay", "--name", "n")
     assert (resumed["flips"], resumed["trials"]) == ([], 33_000)
     assert resumed["outcomes"] == cli.json("report")["outcomes"]
+
+
+def test_new_threshold_for_one_category_leaves_the_live_trials_of_another_alone(cli):
+    cli.ingest(*wrong("a", category="typo", mode="live", autoApplied=False))
+    cli("consume", "--once", "--config", cli.config("threshold: 0.9"))
+    config = cli.config("threshold: 0.9\nthresholds: {fx: 0.99}")
+    assert cli.json("replay", "--config", config)["flips"] == []
+
+
+def test_as_of_is_not_changed_by_a_later_version_of_the_case(cli):
+    cli.feed(trace(at=ago(days=9)))
+    cli.feed(case(setVersion="v1", expected=expect(), at=ago(days=9)), case(setVersion="v2"))
+    assert cli.outcomes("replay", "--as-of", "5d") == {"correct-match": 1}

@@ -5,9 +5,9 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, model_validator
 
 from streamgrade.events.models import Measure, Name
+from streamgrade.grading.match.rules import PENDING
 from streamgrade.grading.sections import Section, SettingError
 
-PENDING = "pending"
 GRADER_ERROR = "grader-error"
 
 

@@ -15,7 +15,8 @@ from streamgrade.events.models import Event, TrialRecorded
 from streamgrade.events.problems import quote
 from streamgrade.events.unpacking import unpack
 from streamgrade.grading.casefile import Facts, LabelParts
-from streamgrade.grading.plugin.config import GRADER_ERROR, PENDING, PluginConfig
+from streamgrade.grading.match.rules import PENDING, WRONG_MATCH_AUTO
+from streamgrade.grading.plugin.config import GRADER_ERROR, PluginConfig
 from streamgrade.grading.plugins import load_plugin
 from streamgrade.grading.task import CaseLoader, Grade, Rows, why_unlabelled
 
@@ -33,6 +34,10 @@ class PluginGrader:
         return {"expected": jsontext.dump(expected)}
 
     def explain(self, trial: TrialRecorded, facts: Facts) -> tuple[str, str]:
+        outcome, reason = self._call(trial, facts)
+        return outcome, reason.encode(errors="backslashreplace").decode()
+
+    def _call(self, trial: TrialRecorded, facts: Facts) -> tuple[str, str]:
         # Loaded late, so that reading a view needs no plug-in.
         function = load_plugin(self._config.task)
         case = None
@@ -59,7 +64,7 @@ class PluginGrader:
         return outcome, str(reason or "The plug-in gave no reason.")
 
     def grade(self, trial: TrialRecorded, facts: Facts) -> Grade:
-        code = self._outcomes.index(self.explain(trial, facts)[0])
+        code = self._outcomes.index(self._call(trial, facts)[0])
         return code, code < len(self._config.outcomes)
 
     def regrade(self, grade: Grade, old: Facts, new: Facts) -> Grade | None:
@@ -70,10 +75,12 @@ class PluginGrader:
         return (outcome,) if outcome in self._config.incidents else ()
 
     def closed_by(self, before: Grade, after: Grade) -> Iterable[str]:
-        # A plug-in that fails has not cleared the trial.
-        is_regraded = before[0] != after[0] and self._outcomes[after[0]] != GRADER_ERROR
-        now = self._outcomes[after[0]]
-        return [name for name in self._config.incidents if name != now] if is_regraded else ()
+        was, now = self._outcomes[before[0]], self._outcomes[after[0]]
+        # A first label corrects nothing, and a plug-in that fails has not cleared the trial.
+        if was in (now, PENDING) or now == GRADER_ERROR:
+            return ()
+        # The last may be open from before a switch to this plug-in.
+        return [name for name in (*self._config.outcomes, WRONG_MATCH_AUTO) if name != now]
 
     def tally_codes(self, rows: Rows) -> NDArray[np.int64]:
         return rows["outcome"].astype(np.int64).reshape(-1, 1)
