@@ -25,7 +25,7 @@ from streamgrade.store.log_records import (
     Message,
     Stored,
 )
-from streamgrade.store.read_ahead import ReadAhead
+from streamgrade.store.read_ahead import BACKLOG_BATCH_EVENTS, ReadAhead
 
 BATCH_EVENTS = 5000
 BATCH_BYTES = 16 * 1024 * 1024
@@ -155,13 +155,13 @@ class Log(LogFile):
                     break
         return batch
 
-    def read_to_decode(self, after: int, up_to: int, max_events: int) -> list[Stored]:
+    def read_to_decode(self, after: int, up_to: int) -> list[Stored]:
         """Read a batch. Through a long backlog, another process decodes ahead of the caller."""
         if self._ahead and not self._ahead.after == after < self._ahead.up_to:
             self._stop_reading_ahead()
         if not self._ahead and ReadAhead.is_worthwhile(up_to - after):
             self._ahead = ReadAhead(self.path, after, up_to)
-        batch = self.read(after, up_to, max_events)
+        batch = self.read(after, up_to, BACKLOG_BATCH_EVENTS if self._ahead else BATCH_EVENTS)
         if self._ahead and batch:
             self._decoded_ahead |= self._ahead.decoded_through(batch[-1].position)
         return batch

@@ -15,8 +15,10 @@ from streamgrade.events.models import Event, unchecked
 from streamgrade.pool import cores
 
 # The reader decodes this many events itself, in the time that the process takes to start.
-_HEAD_START = 10_000
-_WORTHWHILE_EVENTS = 3 * _HEAD_START
+_HEAD_START = 20_000
+_WORTHWHILE_EVENTS = 30_000
+# Late labels touch pages all over a view, and a larger batch writes each of them less often.
+BACKLOG_BATCH_EVENTS = _HEAD_START
 _MODELS = list(SCHEMA_FILES)
 
 # The last position that it covers, and the position, model and fields of each readable event.
@@ -68,7 +70,7 @@ def _decode_range(log_path: Path, after: int, up_to: int) -> None:
 
     collect_garbage_rarely()
     log = Log(log_path, Decoder())
-    while batch := log.read(after, up_to):
+    while batch := log.read(after, up_to, BACKLOG_BATCH_EVENTS):
         frame = []
         for stored in batch:
             try:

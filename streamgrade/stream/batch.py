@@ -19,20 +19,19 @@ from streamgrade.grading.casefile import Facts
 from streamgrade.grading.task import file_event
 from streamgrade.progress import progress_bar
 from streamgrade.store.incidents import Incident
-from streamgrade.store.log import BATCH_EVENTS
 from streamgrade.store.log_records import Stored
 from streamgrade.store.rows import GRADE_STARTS, TrialRow, trial_row, under_facts
 from streamgrade.store.view import CaseState, Progress, View
 
 
-def advance(view: View, up_to: int, max_events: int = BATCH_EVENTS) -> int:
+def advance(view: View, up_to: int) -> int:
     """Grade the next batch of events, up to a position, and return how many there were.
 
     Grades, counts and the position move in one transaction, so each trial counts exactly once.
     """
     with view.writing() as progress:
         now = view.tallies.roll(now_micros())
-        events = view.log.read_to_decode(progress.position, up_to, max_events)
+        events = view.log.read_to_decode(progress.position, up_to)
         if events:
             batch = _Batch(view, progress, events)
             batch.grade()
