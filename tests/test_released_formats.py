@@ -1,6 +1,6 @@
 """What a release stored must open, whole, in every later one. Never regenerate these files."""
 
-import tarfile
+import shutil
 
 import pytest
 
@@ -10,8 +10,7 @@ from support.records import ROOT, label, trace
 @pytest.fixture
 def released(cli):
     """A small synthetic store of format 1, with a version switch, and its backup."""
-    with tarfile.open(ROOT / "tests/support/format-1.tar.gz") as archive:
-        archive.extractall(cli.folder, filter="data")
+    shutil.unpack_archive(ROOT / "tests/support/format-1.tar.gz", cli.folder)
 
 
 def assert_whole(cli):
