@@ -1,7 +1,6 @@
 """Which grader a config calls for."""
 
 from streamgrade.grading.config import Config, MatchConfig
-from streamgrade.grading.extract import rules as field_rules
 from streamgrade.grading.match.grader import OUTCOMES, MatchGrader
 from streamgrade.grading.plugin.config import PluginConfig
 from streamgrade.grading.plugin.grader import PluginGrader
@@ -22,4 +21,8 @@ def outcomes_of(config: Config) -> tuple[str, ...]:
     """Return the names of the codes in a grade's `outcome`."""
     if isinstance(config, PluginConfig):
         return config.all_outcomes
-    return OUTCOMES if isinstance(config, MatchConfig) else tuple(field_rules.OUTCOMES)
+    if isinstance(config, MatchConfig):
+        return OUTCOMES
+    from streamgrade.grading.extract import rules
+
+    return rules.OUTCOMES

@@ -110,7 +110,7 @@ def test_replay_shows_which_field_flips_and_leaves_the_live_view(cli, config):
 def test_a_threshold_and_another_task_are_refused(cli, config):
     cli.feed(output(tax=5), gold(tax=5))
     matching = cli.config("task: match")
-    assert "means nothing" in cli("replay", "--threshold", 0.9, status=2).err
+    assert "only for the match task" in cli("replay", "--threshold", 0.9, status=2).err
     assert "nothing to compare" in cli("replay", "--config", matching, status=2).err
     assert "its own --store" in cli("consume", "--once", "--config", matching, status=2).err
 

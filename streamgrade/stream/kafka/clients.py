@@ -1,6 +1,7 @@
 """Making kafka-python clients: without leaks, and with failures that name their cause."""
 
 import logging
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from streamgrade.stream.kafka.settings import KafkaSettings
 from streamgrade.stream.kafka.target import Target
 
 _CONNECT_MS = 4000
+_ANSWERED = re.compile(r"node_id=bootstrap\S* broker_version=\(")
 _REFUSALS = (
     errors.SaslAuthenticationFailedError,
     errors.UnsupportedSaslMechanismError,
@@ -35,6 +37,8 @@ class _LogGuard(logging.Filter):
     """
 
     last_failure: BaseException | None = None
+    # Connections that a broker answered and then closed before they were ready.
+    hang_ups = 0
 
     def filter(self, record: logging.LogRecord) -> bool:
         if str(record.msg).startswith("Bootstrap connection"):
@@ -42,6 +46,8 @@ class _LogGuard(logging.Filter):
                 # The last attempt is cut short by the time-out, which would hide a refusal.
                 if isinstance(value, BaseException) and not _is_refusal(self.last_failure):
                     self.last_failure = value
+        elif record.msg == "%s: Connection lost: %s" and _ANSWERED.search(record.getMessage()):
+            self.hang_ups += 1
         return record.levelno > logging.DEBUG
 
 
@@ -60,7 +66,7 @@ def connect(
         networks.append(KafkaNetClient(**config))
         return networks[-1]
 
-    _guard.last_failure = None
+    _guard.last_failure, _guard.hang_ups = None, 0
     try:
         return client_class(
             bootstrap_servers=target.hosts.split(","),
@@ -75,7 +81,11 @@ def connect(
         # A constructor that fails leaves its thread running, once for each retry of an outage.
         for abandoned in networks:
             abandoned.close()
-        raise explained(_guard.last_failure or error, target) from None
+        cause = _guard.last_failure or error
+        # A broker closes straight after refusing a login, and kafka-python often sees only that.
+        if "SASL" in settings.security_protocol and _guard.hang_ups >= 3 and not _is_refusal(cause):
+            cause = errors.SaslAuthenticationFailedError("Authentication failed: it hung up")
+        raise explained(cause, target) from None
 
 
 def explained(error: BaseException, target: Target) -> StreamgradeError:
