@@ -65,7 +65,9 @@ class KafkaFeed:
         return self._partition_count
 
     def assigned(self) -> set[int] | None:
-        return self._membership.assigned if self._membership else None
+        assigned = self._membership.assigned if self._membership else None
+        # The group can hand out an added partition before the watcher has seen it and stopped us.
+        return assigned and {number for number in assigned if number < self._partition_count}
 
     def outage(self) -> str | None:
         latest = self._watcher.latest
