@@ -7,6 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from streamgrade.events.codec import encode
+from streamgrade.events.models import IncidentAcknowledged, TrialRecorded
+from streamgrade.store.directory import Store
 from support.processes import STREAMGRADE
 from support.records import label, trace
 
@@ -103,3 +106,15 @@ def test_event_damaged_after_its_grade_does_not_stop_the_consumer_for_good(cli):
     cli.feed({"id": "a", "fixtures": {"invoices": []}})
     report = cli.json("report")
     assert (report["trials"], report["dead_letters"]) == (1, 1)
+
+
+def test_rare_events_are_found_through_an_index(tmp_path):
+    log = Store.open_for_writing(tmp_path).open_log()
+    head = {"case_id": "c", "at": 10**15}
+    notes = [IncidentAcknowledged(id=str(n), incidents=[], **head) for n in range(3)]
+    trials = [TrialRecorded(id=str(n), calls=[], final="null", **head) for n in range(2000)]
+    log.append([encode(event) for event in (notes[0], *trials, *notes[1:])])
+    steps = []
+    log._db.set_progress_handler(lambda: steps.append(1), 1)
+    assert [event.id for event in log.all_of(IncidentAcknowledged, up_to=2002)] == ["0", "1"]
+    assert len(steps) < len(trials)

@@ -2,22 +2,22 @@
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
-from streamgrade.events.codec import Decoder, Entry
+from streamgrade.events.codec import Decoder, Entry, own_schema
 from streamgrade.events.contents import check_contents
 from streamgrade.events.limits import MAX_EVENT_BYTES
 from streamgrade.events.models import Event, EventT, is_resend
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.events.times import DAY
-from streamgrade.store.log_file import LogFile
+from streamgrade.store.log_file import HEADER, IS_RARE, LogFile
 from streamgrade.store.log_records import (
     Appended,
     Bookmark,
@@ -179,6 +179,18 @@ class Log(LogFile):
 
     def history(self, case_id: str) -> list[Stored]:
         return self._stored("case_id = ? ORDER BY position", case_id)
+
+    def all_of(self, model: type[EventT], up_to: int, after: int = 0) -> Iterator[EventT]:
+        """Yield the readable events of a rare kind (not cases, trials or labels), with no scan."""
+        condition = (
+            f"{IS_RARE} AND {HEADER} = ? AND position > ? AND position <= ? "
+            f"ORDER BY position LIMIT {BATCH_EVENTS}"
+        )
+        while batch := self._stored(condition, own_schema(model).header, after, up_to):
+            after = batch[-1].position
+            for stored in batch:
+                with suppress(BadEventError):
+                    yield cast("EventT", self.decode(stored))
 
     def count(self, up_to: int) -> int:
         return int(self._query("SELECT count(*) FROM events WHERE position <= ?", up_to)[0][0])

@@ -19,7 +19,7 @@ from streamgrade.store.log_records import (
     Handover,
 )
 
-# Released: a change needs a new STORE_FORMAT and a migration.
+# Released: a change goes in _ADDITIONS.
 _TABLES = """
 CREATE TABLE events (
     position INTEGER PRIMARY KEY,
@@ -52,6 +52,14 @@ CREATE TABLE bookmark (
     synced_at INTEGER NOT NULL
 )
 """
+HEADER = "substr(message, 1, 10)"
+# Anything but a case, a trial or a label in its first schema. SQLite uses the index only for a
+# query that repeats these very words.
+IS_RARE = (
+    f"{HEADER} NOT IN (x'c301bd1faa2abd54e8ea', x'c30148ed90a555bbc6ef', x'c3011c766d35c9551264')"
+)
+# In the order that they were released. A file's user_version says how many it has.
+_ADDITIONS = (f"CREATE INDEX rare_events ON events ({HEADER}) WHERE {IS_RARE}",)
 
 
 class LogFile:
@@ -64,6 +72,14 @@ class LogFile:
                     database.create(path, _TABLES)
         with self._naming_damage():
             self._db = database.connect(path, "FULL")
+        if self._missing_additions():
+            with self._writing():
+                for statement in self._missing_additions():
+                    self._db.execute(statement)
+                    self._db.execute(f"PRAGMA user_version = {_ADDITIONS.index(statement) + 1}")
+
+    def _missing_additions(self) -> Sequence[str]:
+        return _ADDITIONS[self._query("PRAGMA user_version")[0][0] :]
 
     def close(self) -> None:
         self._db.close()
