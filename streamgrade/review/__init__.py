@@ -1,0 +1,1 @@
+"""The review loop: audits, the judge, and turning reviewed payments into cases."""

@@ -1,0 +1,1 @@
+"""What `serve` answers: records and OTLP coming in, and the reviewers' pages."""
