@@ -182,12 +182,12 @@ class Log(LogFile):
 
     def all_of(self, model: type[EventT], up_to: int, after: int = 0) -> Iterator[EventT]:
         """Yield the readable events of a rare kind (not cases, trials or labels), with no scan."""
-        kind: type[Event] = model
+        header = own_schema(cast("type[Event]", model)).header
         condition = (
             f"{IS_RARE} AND {HEADER} = ? AND position > ? AND position <= ? "
             f"ORDER BY position LIMIT {BATCH_EVENTS}"
         )
-        while batch := self._stored(condition, own_schema(kind).header, after, up_to):
+        while batch := self._stored(condition, header, after, up_to):
             after = batch[-1].position
             for stored in batch:
                 with suppress(BadEventError):
