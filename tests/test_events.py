@@ -11,6 +11,7 @@ from streamgrade.events import jsontext
 from streamgrade.events.codec import SCHEMA_FILES, Decoder, encode, published_schema
 from streamgrade.events.models import (
     AcknowledgedTrial,
+    CallsAdded,
     CaseLabelled,
     CaseOpened,
     IncidentAcknowledged,
@@ -29,6 +30,7 @@ EVENTS = [
     TRIAL,
     CaseOpened(**HEAD, category="fx", fixtures="[]"),
     CaseLabelled(**HEAD, expected="null", reviewer="r"),
+    CallsAdded(**HEAD, trial_id="t", calls=[{"name": "write_off"}]),
     IncidentAcknowledged(**HEAD, incidents=[{"run": "r", "trial_id": "t", "outcome": "forbidden"}]),
 ]
 

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from streamgrade.events.limits import MAX_EVENT_BYTES
 from streamgrade.events.models import (
+    CallsAdded,
     CaseLabelled,
     CaseOpened,
     Event,
@@ -30,6 +31,7 @@ SCHEMA_FILES: dict[type[Event], str] = {
     TrialRecorded: "trial_recorded.avsc",
     CaseLabelled: "case_labelled.avsc",
     IncidentAcknowledged: "incident_acknowledged.avsc",
+    CallsAdded: "calls_added.avsc",
 }
 
 

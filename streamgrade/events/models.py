@@ -74,6 +74,18 @@ class TrialRecorded(BaseEvent):
         return trial_identity(self.run, self.id)
 
 
+class CallsAdded(BaseEvent):
+    run: Name = "default"
+    trial_id: Name
+    calls: list[ToolCall]
+
+    def identity(self) -> int:
+        return identity_of("CallsAdded", self.run, self.trial_id, self.id)
+
+    def trial_identity(self) -> int:
+        return trial_identity(self.run, self.trial_id)
+
+
 class CaseLabelled(BaseEvent):
     expected: str
     set_version: OptionalName = ""
@@ -94,7 +106,7 @@ class IncidentAcknowledged(BaseEvent):
     note: str = ""
 
 
-Event = CaseOpened | TrialRecorded | CaseLabelled | IncidentAcknowledged
+Event = CaseOpened | TrialRecorded | CaseLabelled | IncidentAcknowledged | CallsAdded
 EventT = TypeVar("EventT", bound=Event)
 
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
+from streamgrade.events.late_calls import with_late_calls
 from streamgrade.events.models import (
+    CallsAdded,
     CaseLabelled,
     CaseOpened,
     Event,
@@ -24,6 +26,7 @@ from streamgrade.store.view import View
 _KINDS = {
     CaseOpened: "case",
     TrialRecorded: "trial",
+    CallsAdded: "late calls",
     CaseLabelled: "label",
     IncidentAcknowledged: "acknowledgement",
 }
@@ -83,6 +86,7 @@ def case_story(views: Sequence[View], case_id: str) -> dict[str, Any]:
     case = CaseFile()
     events: list[dict[str, Any]] = []
     trials = []
+    late_calls: dict[int, list[CallsAdded]] = {}
     for stored in history:
         try:
             event = view.log.decode(stored)
@@ -95,7 +99,10 @@ def case_story(views: Sequence[View], case_id: str) -> dict[str, Any]:
         events.append(_as_record(event))
         if isinstance(event, TrialRecorded):
             trials.append((stored.position, event, events[-1]))
-    for position, trial, record in trials:
+        elif isinstance(event, CallsAdded):
+            late_calls.setdefault(event.trial_identity(), []).append(event)
+    for position, recorded, record in trials:
+        trial = with_late_calls(recorded, late_calls.get(recorded.identity(), ()))
         facts = case.facts_for(trial.set_version)
         record["outcome"], record["reason"] = view.grader.explain(trial, facts)
         record["category"] = facts.category

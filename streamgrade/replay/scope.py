@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from streamgrade.events.codec import own_schema
-from streamgrade.events.models import CaseLabelled, CaseOpened, TrialRecorded, unchecked
+from streamgrade.events.late_calls import with_late_calls
+from streamgrade.events.models import CallsAdded, CaseLabelled, CaseOpened, TrialRecorded, unchecked
 from streamgrade.events.problems import BadEventError
 from streamgrade.events.times import DAY
 from streamgrade.grading.casefile import CaseFile
@@ -54,6 +55,7 @@ class CaseReader:
     def read(self, history: Iterable[Stored]) -> tuple[CaseFile, list[tuple[int, TrialRecorded]]]:
         """Return the case's file, and its selected trials with their positions."""
         case, trials, later_openings = CaseFile(), [], []
+        late_calls: dict[int, list[CallsAdded]] = {}
         self._openings = {}
         # No event is dated more than a day after it came, so older trials need no decoding.
         oldest_arrival = self._since - DAY
@@ -73,8 +75,14 @@ class CaseReader:
                     self._open(case, stored.position, event)
                 elif type(event) is CaseLabelled and event.at <= self._as_of:
                     file_event(case, event, stored.position, self.grader)
+                elif type(event) is CallsAdded:
+                    late_calls.setdefault(event.trial_identity(), []).append(event)
             except BadEventError:
                 self.unreadable += 1
+        if late_calls:
+            trials = [
+                (at, with_late_calls(t, late_calls.get(t.identity(), ()))) for at, t in trials
+            ]
         if later_openings:
             # Such a case still gives the category and the ledger, but its answer came too late.
             known = set(case.openings)

@@ -53,6 +53,8 @@ class CaseState(CaseFile, array_like=True, gc=False):
     number: int = 0
     # Row numbers, by the set version that the trials are stamped with.
     trials: dict[str, list[int]] = msgspec.field(default_factory=dict)
+    # Where the log has late calls, by their trial's identity. Few cases have any.
+    late_calls: dict[int, list[int]] | None = None
 
 
 _decode_case = msgspec.msgpack.Decoder(CaseState).decode

@@ -3,10 +3,13 @@
 Events take effect one at a time in the log's order, so where batches end changes nothing.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from streamgrade.clock import now_micros
+from streamgrade.events.late_calls import with_late_calls
 from streamgrade.events.models import (
+    CallsAdded,
     CaseLabelled,
     CaseOpened,
     Event,
@@ -86,10 +89,12 @@ class _Batch:
             self._learn(case, event, stored)
         elif type(event) is IncidentAcknowledged:
             self._acknowledge(event)
+        elif type(event) is CallsAdded:
+            self._add_calls(case, event, stored)
 
     def _add_trial(self, case: CaseState, trial: TrialRecorded, stored: Stored) -> None:
         facts = case.facts_for(trial.set_version)
-        grade = self._grader.grade(trial, facts)
+        grade = self._grader.grade(self._whole(case, trial) if case.late_calls else trial, facts)
         row = trial_row(stored.position, trial, case.number, facts, self._view.names)
         case.trials.setdefault(trial.set_version, []).append(self._view.rows.append(row + grade))
         if trial.mode != "offline":
@@ -105,20 +110,41 @@ class _Batch:
             new = case.facts_for(set_version)
             if new != old:
                 for number in numbers:
-                    self._regrade(number, old, new, stored)
+                    self._regrade(case, number, old, new, stored)
 
-    def _regrade(self, number: int, old: Facts, new: Facts, cause: Stored) -> None:
+    def _add_calls(self, case: CaseState, event: CallsAdded, stored: Stored) -> None:
+        case.late_calls = case.late_calls or {}
+        case.late_calls.setdefault(event.trial_identity(), []).append(stored.position)
+        trial = self._view.log.find(event.case_id, event.trial_identity())
+        if trial is None:
+            return
+        rows = self._view.rows
+        # A trial that is further on in the log has no row yet, and will find these calls itself.
+        for set_version, numbers in case.trials.items():
+            place = bisect_left(numbers, trial.position, key=lambda number: rows.get(number)[0])
+            if place < len(numbers) and rows.get(numbers[place])[0] == trial.position:
+                facts = case.facts_for(set_version)
+                self._regrade(case, numbers[place], facts, facts, stored)
+
+    def _whole(self, case: CaseState, trial: TrialRecorded) -> TrialRecorded:
+        positions = case.late_calls.get(trial.identity()) if case.late_calls else None
+        if not positions:
+            return trial
+        return with_late_calls(trial, [self._view.log.load(at, CallsAdded) for at in positions])
+
+    def _regrade(self, case: CaseState, number: int, old: Facts, new: Facts, cause: Stored) -> None:
+        """With `old is new`, it is the trial that has changed."""
         view, grader = self._view, self._grader
         stored = view.rows.get(number)
         row, before = TrialRow._make(stored[:GRADE_STARTS]), stored[GRADE_STARTS:]
-        after = grader.regrade(before, old, new) or grader.grade(
-            view.log.load(row.position, TrialRecorded), new
+        after = (old is not new and grader.regrade(before, old, new)) or grader.grade(
+            self._whole(case, view.log.load(row.position, TrialRecorded)), new
         )
         updated = under_facts(row, new, view.names)
         view.rows.put(number, updated + after)
         if not row.monitored:
             return
-        if new.label:
+        if new.label and old is not new:
             self.last_label_at = cause.received_at
         if new.category != old.category:
             view.incidents.recategorise(row.position, new.category)
