@@ -2,6 +2,7 @@ import io
 import json
 import sys
 import uuid
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from streamgrade.cli import run
 from support.processes import ConsumerProcess
 from support.services import Broker
+from support.serving import ServerProcess
 
 
 class Result(NamedTuple):
@@ -82,6 +84,20 @@ def start_consumer(tmp_path):
     yield start
     for consumer in started:
         consumer.kill()
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Start real `serve` processes, and kill whichever the test leaves running."""
+    with ExitStack() as started:
+
+        def start(*arguments, **options):
+            server = ServerProcess(tmp_path, *arguments, **options)
+            started.callback(server.kill)
+            started.enter_context(server.client)
+            return server
+
+        yield start
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,7 @@ from streamgrade.cli import (
     ingest,
     reports,
     running,
+    serve,
     versions,
 )
 from streamgrade.errors import StreamgradeError
@@ -39,6 +40,7 @@ for command in (
     demo.demo,
     ingest.ingest,
     consume.consume,
+    serve.serve,
     reports.report,
     reports.replay,
     decisions.sweep,

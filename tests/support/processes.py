@@ -49,36 +49,26 @@ class Metrics:
         return {value: total for value, total in sums.items() if total}
 
 
-class ConsumerProcess:
-    def __init__(self, folder, *arguments, port=0, env=None):
+class CommandProcess:
+    def __init__(self, folder, *arguments, env=None):
         with tempfile.NamedTemporaryFile(dir=folder, suffix=".log", delete=False) as log:
             self._log = Path(log.name)
             self.process = subprocess.Popen(
-                [*STREAMGRADE, "consume", "--metrics-port", str(port), *map(str, arguments)],
-                cwd=folder,
-                env=env,
-                stdout=log,
-                stderr=log,
+                [*STREAMGRADE, *map(str, arguments)], cwd=folder, env=env, stdout=log, stderr=log
             )
 
     @property
     def output(self):
         return self._log.read_text()
 
-    @property
-    def url(self):
-        def announced():
+    def announced(self, pattern):
+        """Wait for the pattern in the output, and return its first group."""
+
+        def found():
             assert self.process.poll() is None, self.output
-            return re.search(r"(http://\S+)/metrics", self.output)
+            return re.search(pattern, self.output)
 
-        return wait_until(announced)[1]
-
-    def metrics(self):
-        return Metrics(fetch(f"{self.url}/metrics"))
-
-    def metrics_when(self, condition):
-        """Return the first scrape that meets the condition."""
-        return wait_until(lambda: condition(metrics := self.metrics()) and metrics)
+        return wait_until(found)[1]
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
@@ -87,3 +77,19 @@ class ConsumerProcess:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+class ConsumerProcess(CommandProcess):
+    def __init__(self, folder, *arguments, port=0, env=None):
+        super().__init__(folder, "consume", "--metrics-port", port, *arguments, env=env)
+
+    @property
+    def url(self):
+        return self.announced(r"(http://\S+)/metrics")
+
+    def metrics(self):
+        return Metrics(fetch(f"{self.url}/metrics"))
+
+    def metrics_when(self, condition):
+        """Return the first scrape that meets the condition."""
+        return wait_until(lambda: condition(metrics := self.metrics()) and metrics)

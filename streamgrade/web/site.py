@@ -1,0 +1,24 @@
+"""What every route works with."""
+
+from dataclasses import dataclass, field
+
+from starlette.requests import Request
+
+from streamgrade.store.directory import Store
+from streamgrade.stream.kafka.target import Target
+from streamgrade.web.bodies import Bodies
+from streamgrade.web.writer import Writer
+
+
+@dataclass(frozen=True)
+class Site:
+    store: Store
+    # The topic that `writer` publishes to; None if it appends to the store's own log.
+    target: Target | None
+    writer: Writer
+    bodies: Bodies = field(default_factory=Bodies)
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
