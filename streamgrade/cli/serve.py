@@ -15,7 +15,7 @@ from streamgrade.errors import StreamgradeError
 from streamgrade.present.output import say
 from streamgrade.store.root import DEFAULT_STORE
 
-DEFAULT_PORT = 9789
+DEFAULT_PORT = 9787
 _TOKEN_VARIABLE = "STREAMGRADE_TOKEN"
 
 

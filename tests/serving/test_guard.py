@@ -30,11 +30,11 @@ def test_the_default_address_is_loopback_and_a_missing_consumer_is_named(servers
 @pytest.mark.parametrize(
     ("host", "status"),
     [
-        ("localhost:9789", LET_IN),
-        ("[::1]:9789", LET_IN),
+        ("localhost:9787", LET_IN),
+        ("[::1]:9787", LET_IN),
         ("other.example", 403),
         ("localhost.other.example", 403),
-        ("127.0.0.1.other.example:9789", 403),
+        ("127.0.0.1.other.example:9787", 403),
         ("[", 403),
     ],
 )
