@@ -11,4 +11,7 @@ allowed_tools: [search_invoices, get_customer, propose_match, escalate]
 # match that those checks would stop is then no incident.
 # policy: {tolerance_minor: 0}
 
+# Sort a case that states no category by its payment, ledger and label. It changes no outcome.
+derive_categories: true
+
 costs: {missed-match: 1, invalid-output: 1, wrong-match: 3, wrong-match-auto: 50, review: 1}

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgrade.grading.casefile import UNCATEGORISED
+from streamgrade.grading.match.grader import DERIVED
 from streamgrade.grading.task import Columns
 
 VERSION_KEYS = ("set_version", "prompt_version", "model", "tool_schema_version")
@@ -61,6 +63,14 @@ class Trials:
     def of_run(self, run: str) -> "Trials":
         wanted = [number for number, group in self.in_use("group").items() if group[RUN] == run]
         return self.take(np.isin(self["group"], wanted))
+
+    def as_stated(self) -> "Trials":
+        """Undo derived categories. A threshold can only go by a category that the case states."""
+        if DERIVED not in self.columns:
+            return self
+        twins = [(*names[:CATEGORY], UNCATEGORISED) for names in self.names]
+        groups = np.where(self[DERIVED], self["group"] + len(self.names), self["group"])
+        return Trials(self.columns | {"group": groups}, [*self.names, *twins])
 
     def by_category(self) -> Iterator[tuple[str, "Trials"]]:
         return self.split_by(CATEGORY)

@@ -24,12 +24,14 @@ class Opening(msgspec.Struct, array_like=True, frozen=True, gc=False):
     currency: str
 
 
-class Opened(msgspec.Struct, array_like=True, gc=False):
+class Opened(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """The case events of one set version. Each part is the latest that was stated, and its time."""
 
     opening: tuple[int, Opening]
     category: tuple[int, str] = (0, "")
     label: tuple[int, LabelParts | None] = (0, None)
+    # Stands in for a category that is not stated. It depends on the label, so it is by set version.
+    derived: dict[str, str] | None = None
 
 
 class Labels(msgspec.Struct, array_like=True, gc=False):
@@ -49,6 +51,11 @@ class Facts(NamedTuple):
     opening: Opening | None
     # The set versions that an unstamped trial might belong to, if there are several.
     ambiguous_between: tuple[str, ...] = ()
+    is_derived: bool = False
+
+    def as_stated(self) -> "Facts":
+        """Undo a derived category. A threshold can only go by one that the case states."""
+        return self._replace(category=UNCATEGORISED) if self.is_derived else self
 
 
 class CaseFile(msgspec.Struct, array_like=True, gc=False):
@@ -93,11 +100,14 @@ class CaseFile(msgspec.Struct, array_like=True, gc=False):
         if not set_version:
             candidates = self._versions_for_unstamped_trial()
             if len(candidates) > 1:
-                categories = {self.facts_for(version).category for version in candidates}
-                category = categories.pop() if len(categories) == 1 else UNCATEGORISED
-                return Facts("", category, None, None, tuple(sorted(candidates)))
+                each = [self.facts_in(version) for version in candidates]
+                found = {(facts.category, facts.is_derived) for facts in each}
+                category, is_derived = found.pop() if len(found) == 1 else (UNCATEGORISED, False)
+                return Facts("", category, None, None, tuple(sorted(candidates)), is_derived)
             set_version = candidates[0] if candidates else ""
+        return self.facts_in(set_version)
 
+    def facts_in(self, set_version: str) -> Facts:
         opened = self.openings.get(set_version) or self.openings.get("")
         labels = self.labels.get(set_version) or self.labels.get("")
         category, label = (opened.category[1], opened.label[1]) if opened else ("", None)
@@ -108,6 +118,9 @@ class CaseFile(msgspec.Struct, array_like=True, gc=False):
             if labels.category:
                 category = labels.category[1]
         opening = opened.opening[1] if opened else None
+        if not category and opened and opened.derived:
+            category = opened.derived.get(set_version) or opened.derived[""]
+            return Facts(set_version, category, label or None, opening, (), True)
         return Facts(set_version, category or UNCATEGORISED, label or None, opening)
 
     def _versions_for_unstamped_trial(self) -> list[str]:

@@ -18,6 +18,8 @@ from streamgrade.grading.sections import Section
 
 # Raise this when a built-in rule changes a grade, so that old and new grades never share a view.
 RULES_REVISION = 1
+# The same for the rules that derive a category. Only the configs that use them get a new version.
+CATEGORIES_REVISION = 1
 DEFAULT_TOOLS = ["escalate", "get_customer", "propose_match", "search_invoices"]
 
 
@@ -53,6 +55,12 @@ class MatchConfig(Section):
     allowed_tools: list[str] = DEFAULT_TOOLS
     policy: Policy | None = None
     costs: MatchCosts = Field(default_factory=MatchCosts)
+    derive_categories: bool | None = None
+
+    @field_validator("derive_categories")
+    @classmethod
+    def _off_is_absent(cls, is_on: bool | None) -> bool | None:
+        return is_on or None
 
     @field_validator("allowed_tools")
     @classmethod
@@ -110,6 +118,8 @@ def plugins_of(config: Config) -> list[str]:
 def version_of(config: Config) -> str:
     """Hash everything that can change a grade."""
     described = {"rules": RULES_REVISION, "config": config.model_dump(exclude_none=True)}
+    if isinstance(config, MatchConfig) and config.derive_categories:
+        described["categories"] = CATEGORIES_REVISION
     if plugins := plugins_of(config):
         described["plugins"] = [source_digest(name) for name in plugins]
     return hashlib.sha256(jsontext.dump_sorted(described)).hexdigest()[:12]

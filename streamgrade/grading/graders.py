@@ -8,6 +8,10 @@ from streamgrade.grading.task import CaseLoader, Grader
 
 
 def grader_for(config: Config, load_case: CaseLoader) -> Grader:
+    if isinstance(config, MatchConfig) and config.derive_categories:
+        from streamgrade.grading.match.categorising import CategorisingGrader
+
+        return CategorisingGrader(config, load_case)
     if isinstance(config, MatchConfig):
         return MatchGrader(config, load_case)
     if isinstance(config, PluginConfig):

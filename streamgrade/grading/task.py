@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +57,13 @@ class Grader(Protocol):
     def is_pending(self, rows: Rows) -> NDArray[np.bool_]: ...
 
 
+class Categoriser(Protocol):
+    """A grader that has `derives_categories`."""
+
+    def categorise(self, case: CaseFile, event: CaseOpened | CaseLabelled, position: int) -> None:
+        """Bring the case's derived categories up to date with an event that was just filed."""
+
+
 def file_event(
     case: CaseFile, event: CaseOpened | CaseLabelled, position: int, grader: Grader
 ) -> None:
@@ -72,6 +79,8 @@ def file_event(
         case.open(event.set_version, event.at, event.category, label, opening)
     else:
         case.label(event.set_version, event.at, event.category, label)
+    if getattr(grader, "derives_categories", False):
+        cast("Categoriser", grader).categorise(case, event, position)
 
 
 def why_unlabelled(facts: Facts) -> str:

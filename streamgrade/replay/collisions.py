@@ -105,7 +105,7 @@ def _claims_of(reader: CaseReader, history: Any, job: Job, what_if: WhatIf) -> I
     for _, trial in trials:
         facts = case.facts_for(trial.set_version)
         grade = reader.grader.grade(as_graded(trial, facts, config, what_if), facts)
-        if not MatchGrade(*grade).auto_applied or facts.category == HELD_OUT:
+        if not MatchGrade.of(grade).auto_applied or facts.category == HELD_OUT:
             continue
         payment, invoices = trial.case_id, {}
         if facts.opening:

@@ -9,7 +9,7 @@ from streamgrade.replay.scope import CaseReader, WhatIf, what_if_threshold
 
 def as_graded(trial: TrialRecorded, facts: Facts, config: Config, what_if: WhatIf) -> TrialRecorded:
     """A what-if threshold overrides what a live trial records, as it does a shadow trial's."""
-    threshold = what_if_threshold(config, what_if, facts.category)
+    threshold = what_if_threshold(config, what_if, facts.as_stated().category)
     is_overridden = threshold is not None and trial.mode == "live"
     return unchecked(TrialRecorded, vars(trial) | {"mode": "shadow"}) if is_overridden else trial
 

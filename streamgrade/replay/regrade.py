@@ -168,11 +168,12 @@ def with_thresholds(graded: Graded) -> Graded:
     config, trials = graded.config, graded.trials
     if not (graded.what_if and isinstance(config, MatchConfig)):
         return graded
-    of_group = np.full(len(trials.names), math.nan)
-    for number, group in trials.in_use("group").items():
+    stated = trials.as_stated()
+    of_group = np.full(len(stated.names), math.nan)
+    for number, group in stated.in_use("group").items():
         threshold = what_if_threshold(config, graded.what_if, group[CATEGORY])
         of_group[number] = math.nan if threshold is None else threshold
-    columns = at_threshold(trials.columns, of_group[trials["group"]])
+    columns = at_threshold(trials.columns, of_group[stated["group"]])
     return replace(graded, trials=Trials(columns, trials.names))
 
 

@@ -76,10 +76,11 @@ def build_sweep(
 
     def each(part: int) -> Report:
         # Whoever picks among these, or uses them all, needs their guarantees to hold together.
-        names = graded.trials.values_of("group", part)
+        stated = graded.trials.as_stated()
+        names = stated.values_of("group", part)
         if len(names) == 1:
             return {names[0]: overall}
-        return {name: swept(trials, len(names)) for name, trials in graded.trials.split_by(part)}
+        return {name: swept(trials, len(names)) for name, trials in stated.split_by(part)}
 
     overall = swept(graded.trials, 1)
     figures = {

@@ -34,6 +34,9 @@ OUTCOMES = (
 INCIDENT_OUTCOMES = (rules.WRONG_MATCH_AUTO, rules.FORBIDDEN)
 CODE = {outcome: code for code, outcome in enumerate(OUTCOMES)}
 
+# A last column, which only the grades of a config that derives categories have.
+DERIVED = "has_derived_category"
+
 _INCIDENTS_BY_CODE = [(name,) if name in INCIDENT_OUTCOMES else () for name in OUTCOMES]
 _NO_CHECKS = Checks()
 # As JSON. Parsed, they take several times as much.
@@ -51,6 +54,10 @@ class MatchGrade(NamedTuple):
     allocations: bytes
     confidence: float
     threshold: float
+
+    @classmethod
+    def of(cls, grade: Grade) -> "MatchGrade":
+        return cls._make(grade[: len(cls._fields)])
 
 
 class Tally(NamedTuple):
@@ -112,7 +119,10 @@ class MatchGrader:
             'the match task takes "match" or "escalate"'
         )
 
-    def grade(self, trial: TrialRecorded, facts: Facts) -> MatchGrade:
+    def grade(self, trial: TrialRecorded, facts: Facts) -> Grade:
+        return self.match_grade(trial, facts)
+
+    def match_grade(self, trial: TrialRecorded, facts: Facts) -> MatchGrade:
         answer = read_answer(trial, self._allowed_tools)
         action, confidence = answer.action, answer.confidence
         threshold = self._threshold_for(trial, facts)
@@ -175,7 +185,7 @@ class MatchGrader:
         return np.asarray(rows["outcome"] == CODE[rules.PENDING])
 
     def explain(self, trial: TrialRecorded, facts: Facts) -> tuple[str, str]:
-        answer, grade = read_answer(trial, self._allowed_tools), self.grade(trial, facts)
+        answer, grade = read_answer(trial, self._allowed_tools), self.match_grade(trial, facts)
         outcome = OUTCOMES[grade.outcome]
         if answer.fault:
             return outcome, answer.fault[0].upper() + answer.fault[1:] + "."

@@ -3,7 +3,7 @@
 import json
 import math
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from streamgrade.events import jsontext
 from streamgrade.events.contents import Payment, read_payment
@@ -70,7 +70,7 @@ def run_checks(allocations: Allocations, ledger: Ledger, tolerance_minor: int) -
     customers = [invoice.get("customerId") for invoice in invoices]
     balances = [invoice.get("openMinor") for invoice in invoices]
     known_customers = [str(c) for c in customers if c is not None and str(c).strip()]
-    balances_are_known = all(map(_is_number, balances))
+    balances_are_known = all(map(is_number, balances))
     return Checks(
         adds_up=_adds_up(allocations, invoices, ledger, tolerance_minor),
         invoices_exist=all(invoices),
@@ -81,11 +81,11 @@ def run_checks(allocations: Allocations, ledger: Ledger, tolerance_minor: int) -
     )
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> TypeGuard[float]:
     return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
-def _currency(code: Any) -> str:
+def currency_code(code: Any) -> str:
     """`eur` is `EUR`. Anything but text is no currency."""
     return code.strip().upper() if isinstance(code, str) else ""
 
@@ -100,9 +100,9 @@ def _adds_up(
     if ledger.payment is None:
         return None
     total: Fraction | int = 0
-    paid_in = _currency(ledger.payment["currency"])
+    paid_in = currency_code(ledger.payment["currency"])
     for (_, amount), invoice in zip(allocations, invoices, strict=True):
-        rate = _minor_rate(_currency(invoice.get("currency")), paid_in, ledger.rates)
+        rate = _minor_rate(currency_code(invoice.get("currency")), paid_in, ledger.rates)
         if rate is None:
             return None
         total += amount * rate
@@ -117,10 +117,10 @@ def _minor_rate(source: str, target: str, rates: list[dict[str, Any]]) -> Fracti
         return 1
     for entry in rates:
         pair, rate = (
-            (_currency(entry.get("from")), _currency(entry.get("to"))),
+            (currency_code(entry.get("from")), currency_code(entry.get("to"))),
             entry.get("rate", 0),
         )
-        if pair in ((source, target), (target, source)) and _is_number(rate) and rate > 0:
+        if pair in ((source, target), (target, source)) and is_number(rate) and rate > 0:
             from babel.numbers import get_currency_precision as places
 
             major = Fraction(str(rate)) ** (1 if pair == (source, target) else -1)

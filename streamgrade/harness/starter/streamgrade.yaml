@@ -3,6 +3,8 @@ task: match
 threshold: 0.9
 allowed_tools: [search_invoices, get_customer, propose_match, escalate]
 policy: {tolerance_minor: 0}
+# Sort live payments, which state no category, into those of the case set.
+derive_categories: true
 
 # PLACEHOLDERS. Agree on these weights with the ledger's owners before you trust any cost.
 # The unit is what it costs a person to handle one payment.
