@@ -14,7 +14,9 @@ from streamgrade.events.models import (
     CallsAdded,
     CaseLabelled,
     CaseOpened,
+    CasesErased,
     IncidentAcknowledged,
+    RetentionSet,
     ToolCall,
     TrialRecorded,
 )
@@ -32,6 +34,8 @@ EVENTS = [
     CaseLabelled(**HEAD, expected="null", reviewer="r"),
     CallsAdded(**HEAD, trial_id="t", calls=[{"name": "write_off"}]),
     IncidentAcknowledged(**HEAD, incidents=[{"run": "r", "trial_id": "t", "outcome": "forbidden"}]),
+    CasesErased(**HEAD | {"case_id": ""}, digests=["0" * 32]),
+    RetentionSet(**HEAD | {"case_id": ""}, keep_seconds=86_400),
 ]
 
 

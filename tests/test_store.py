@@ -29,8 +29,8 @@ def test_store_in_a_folder_with_other_files_hides_none_of_them_from_git(cli):
 @pytest.mark.parametrize("command", [["report"], ["consume", "--once"], ["ingest", "-"]])
 def test_newer_format_is_refused(cli, command):
     cli.feed(trace())
-    (cli.store / "store.json").write_text(json.dumps({"format": 2}))
-    assert "has format 2, and this streamgrade reads format 1" in cli(*command, status=2).err
+    (cli.store / "store.json").write_text(json.dumps({"format": 3}))
+    assert "has format 3, and this streamgrade reads up to 2" in cli(*command, status=2).err
 
 
 @pytest.mark.parametrize("damage", ["deleted", "garbage", "half overwritten", "other format"])

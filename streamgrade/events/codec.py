@@ -16,8 +16,10 @@ from streamgrade.events.models import (
     CallsAdded,
     CaseLabelled,
     CaseOpened,
+    CasesErased,
     Event,
     IncidentAcknowledged,
+    RetentionSet,
     TrialRecorded,
     unchecked,
     validator_of,
@@ -32,6 +34,8 @@ SCHEMA_FILES: dict[type[Event], str] = {
     CaseLabelled: "case_labelled.avsc",
     IncidentAcknowledged: "incident_acknowledged.avsc",
     CallsAdded: "calls_added.avsc",
+    CasesErased: "cases_erased.avsc",
+    RetentionSet: "retention_set.avsc",
 }
 
 

@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, Any, Literal, NotRequired, TypeVar
+from typing import Annotated, Any, Final, Literal, NotRequired, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, with_config
 from pydantic.alias_generators import to_camel
@@ -15,6 +15,9 @@ from typing_extensions import TypedDict
 
 from streamgrade.events import jsontext
 from streamgrade.events.limits import MAX_NAME_CHARS
+
+# The case id of an event that goes to every partition. No case can have it.
+EVERY_CASE: Final = ""
 
 Mode = Literal["shadow", "live", "offline"]
 OptionalName = Annotated[str, Field(max_length=MAX_NAME_CHARS, pattern=r"^[^\x00-\x1f\x7f]*$")]
@@ -106,7 +109,25 @@ class IncidentAcknowledged(BaseEvent):
     note: str = ""
 
 
-Event = CaseOpened | TrialRecorded | CaseLabelled | IncidentAcknowledged | CallsAdded
+class CasesErased(BaseEvent):
+    case_id: Literal[""]
+    digests: list[Annotated[str, Field(pattern="^[0-9a-f]{32}$")]]
+
+
+class RetentionSet(BaseEvent):
+    case_id: Literal[""]
+    keep_seconds: Annotated[int, Field(ge=0, le=10**10)]
+
+
+Event = (
+    CaseOpened
+    | TrialRecorded
+    | CaseLabelled
+    | IncidentAcknowledged
+    | CallsAdded
+    | CasesErased
+    | RetentionSet
+)
 EventT = TypeVar("EventT", bound=Event)
 
 

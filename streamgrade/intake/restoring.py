@@ -42,7 +42,7 @@ def restore(names: Sequence[str], root: Path, target: Target | None) -> Appended
                 is_local = isinstance(sink, Log)
                 appended.add(_append(batch, sink) if is_local else _publish(batch, sink, decoder))
                 bar.update(len(batch))
-        if isinstance(sink, Log) and len(backups) == 1:
+        if isinstance(sink, Log) and len(backups) == 1 and not appended.erased:
             _restore_handover(backups[0], sink)
     return appended
 
@@ -66,8 +66,8 @@ def _append(batch: list[Backed], log: Sink) -> Appended:
         [Message(message, at, max(at, now)) for at, message, letter in batch if letter is None]
     )
     for letter in filter(None, (backed.dead_letter for backed in batch)):
-        log.add_dead_letter(letter)
-        appended.dead_letters += 1
+        is_kept = log.add_dead_letter(letter)
+        appended.add(Appended(dead_letters=int(is_kept), erased=int(not is_kept)))
     return appended
 
 

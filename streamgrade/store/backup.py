@@ -23,10 +23,11 @@ from streamgrade.events.problems import BadEventError
 from streamgrade.progress import progress_bar
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log, require_intact
-from streamgrade.store.log_records import DeadLetter
+from streamgrade.store.log_records import DeadLetter, Handover
 
 MAGIC = b"Obj\x01"
-BACKUP_FORMAT = 1
+# A backup without an erasure has format 1, which earlier releases restore too.
+BACKUP_FORMAT = 2
 _ABOUT = "streamgrade.backup"
 
 # For an event of another schema, so that its unknown fields are kept, and for a dead letter.
@@ -81,14 +82,17 @@ def write_backup(store: Store, log: Log, file: IO[bytes]) -> int:
     """Write the log as it is now, and return its number of events."""
     # Read before the end, so that it names no position past it.
     handover, end = log.last_handover(), log.end()
+    erasing = log.erasing()
+    if erasing.removed < erasing.noted:
+        raise _erasing_now(log)
     letters = [number for number, _ in log.dead_letters()]
     about: dict[str, Any] = {
-        "format": BACKUP_FORMAT,
+        "format": BACKUP_FORMAT if erasing.noted else 1,
         "events": log.count(end),
         "versions": {v: store.config_of(v).model_dump(exclude_none=True) for v in store.versions()},
         "live_version": store.settings().get("live_version"),
         "schemas": list(store.schema_texts()),
-        "handover": handover and handover._asdict(),
+        "handover": handover and _renumbered(handover, log)._asdict(),
     }
     writer = Writer(
         file,
@@ -130,10 +134,28 @@ def write_backup(store: Store, log: Log, file: IO[bytes]) -> int:
             writer.write(
                 {"received_at": letter.received_at, "event": ("streamgrade.OtherMessage", other)}
             )
+    if log.erasing().noted != erasing.noted:
+        raise _erasing_now(log)
     checksum = ("streamgrade.Checksum", {"sha256": digest.digest()})
     writer.write({"received_at": 0, "event": checksum})
     writer.flush()
     return int(about["events"])
+
+
+def _erasing_now(log: Log) -> StreamgradeError:
+    return StreamgradeError(
+        f"Cases are being erased from {log.path}. Export again once a consumer has finished that; "
+        "if none runs, `streamgrade consume --once` does it."
+    )
+
+
+def _renumbered(handover: Handover, log: Log) -> Handover:
+    """Return it with the positions of a restored log, which has no holes where cases were."""
+    places, last = {0: 0}, 0
+    for position in sorted({handover.position, *(i.position for i in handover.incidents)}):
+        places[position], last = places[last] + log.count(position, last), position
+    incidents = [i._replace(position=places[i.position]) for i in handover.incidents]
+    return handover._replace(position=places[handover.position], incidents=incidents)
 
 
 def _summed(backed: Backed) -> bytes:

@@ -15,6 +15,8 @@ from streamgrade.store.log import Log
 from streamgrade.store.root import make_root
 
 STORE_FORMAT = 1
+# From its first erasure on. A release that doesn't know of them would let the cases back in.
+ERASED_FORMAT = 2
 _FOLDERS = ("log", "schemas", "versions", "views", "locks")
 
 
@@ -24,10 +26,10 @@ class Store:
         self.root = root
         self.decoder = Decoder(self.schema_texts)
         found = self.settings().get("format")
-        if found != STORE_FORMAT:
+        if found not in (STORE_FORMAT, ERASED_FORMAT):
             raise StreamgradeError(
-                f"The store {root} has format {found}, and this streamgrade reads format "
-                f"{STORE_FORMAT}. Upgrade streamgrade."
+                f"The store {root} has format {found}, and this streamgrade reads up to "
+                f"{ERASED_FORMAT}. Upgrade streamgrade."
             )
 
     @staticmethod
@@ -69,7 +71,14 @@ class Store:
         return sorted(int(path.stem) for path in (self.root / "log").glob("[0-9]*.db"))
 
     def open_log(self, partition: int = 0) -> Log:
-        return Log(self.root / "log" / f"{partition}.db", self.decoder)
+        return Log(self.root / "log" / f"{partition}.db", self.decoder, self._raise_format)
+
+    def has_erasures(self) -> bool:
+        return bool(self.settings()["format"] >= ERASED_FORMAT)
+
+    def _raise_format(self) -> None:
+        if not self.has_erasures():
+            self.update_settings(format=ERASED_FORMAT)
 
     def view_path(self, version: str, partition: int) -> Path:
         return self.root / "views" / version / f"{partition}.db"

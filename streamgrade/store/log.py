@@ -14,7 +14,7 @@ from streamgrade.errors import StreamgradeError
 from streamgrade.events.codec import Decoder, Entry, own_schema
 from streamgrade.events.contents import check_contents
 from streamgrade.events.limits import MAX_EVENT_BYTES
-from streamgrade.events.models import Event, EventT, is_resend
+from streamgrade.events.models import EVERY_CASE, CasesErased, Event, EventT, is_resend
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.events.times import DAY
 from streamgrade.store.log_file import HEADER, IS_RARE, LogFile
@@ -31,7 +31,7 @@ BATCH_EVENTS = 5000
 BATCH_BYTES = 16 * 1024 * 1024
 
 _SELECT_STORED = "SELECT position, case_id, received_at, checksum, message FROM events"
-_CASE_ID, _MESSAGE = itemgetter(1), itemgetter(4)
+_CASE_ID, _MESSAGE, _ENTRY_CASE = itemgetter(1), itemgetter(4), itemgetter(0)
 _HISTORIES_BYTES = 1024 * 1024
 # As Stored._make, without its Python frame.
 _as_stored: Callable[[Any], Stored] = partial(tuple.__new__, Stored)
@@ -56,9 +56,12 @@ class Log(LogFile):
 
     max_event_bytes = MAX_EVENT_BYTES
 
-    def __init__(self, path: Path, decoder: Decoder) -> None:
+    def __init__(
+        self, path: Path, decoder: Decoder, before_erasure: Callable[[], None] = lambda: None
+    ) -> None:
         super().__init__(path)
         self._decoder = decoder
+        self._before_erasure = before_erasure
         # What `append_messages` last decoded, since a consumer grades the same bytes next.
         self._decoded: dict[bytes, Event] = {}
         self._decoded_ahead: dict[int, Event] = {}
@@ -91,7 +94,7 @@ class Log(LogFile):
                 event = self._decoder.decode(value)
                 case_id = event.case_id
                 check_contents(event, trusted_now)
-                if reason := misplacement(case_id):
+                if case_id != EVERY_CASE and (reason := misplacement(case_id)):
                     raise BadEventError(reason)
             except BadEventError as error:
                 letters.append(DeadLetter(received_at, case_id, str(error), value))
@@ -101,14 +104,45 @@ class Log(LogFile):
             # Replays rely on this to skip old trials unread.
             times.append(max(received_at, event.at - DAY))
         with self._writing():
-            self._file(letters)
+            filed = self._file(letters)
             appended = self._insert(entries, times)
             if bookmark:
                 self._db.execute("REPLACE INTO bookmark VALUES (1, ?, ?, ?, ?)", bookmark)
-        appended.dead_letters += len(letters)
+        appended.add(Appended(dead_letters=filed, erased=len(letters) - filed))
         return appended
 
     def _insert(self, entries: Sequence[Entry], times: Sequence[int]) -> Appended:
+        """Nothing of an erased case gets in, so its erasure stays later than all that is deleted.
+
+        That is why no position is ever used twice.
+        """
+        erasures = self._note_erasures(entries) if EVERY_CASE in map(_ENTRY_CASE, entries) else []
+        if not erasures and not self.erasing().noted:
+            return self._insert_all(entries, times)
+        # Set first, since a log without it is taken to have erased nothing.
+        self._db.execute("UPDATE erasing SET noted = 1 WHERE noted = 0")
+        erased = self.erased_among(set(map(_ENTRY_CASE, entries)))
+        kept = [n for n, entry in enumerate(entries) if entry.case_id not in erased]
+        appended = self._insert_all([entries[n] for n in kept], [times[n] for n in kept])
+        appended.erased = len(entries) - len(kept)
+        for stored in filter(None, (self.find(EVERY_CASE, identity) for identity in erasures)):
+            self._db.execute("UPDATE erasing SET noted = max(noted, ?)", (stored.position,))
+        return appended
+
+    def _note_erasures(self, entries: Sequence[Entry]) -> list[int]:
+        """Take in the hashes of the new erasures among these, and return their identities."""
+        identities = []
+        for case_id, identity, message in entries:
+            if case_id == EVERY_CASE and not self.find(case_id, identity):
+                event = self._decoder.decode(message)
+                if type(event) is CasesErased and identity not in identities:
+                    self._before_erasure()
+                    insert = "INSERT OR IGNORE INTO erased VALUES (?)"
+                    self._db.executemany(insert, zip(event.digests))
+                    identities.append(identity)
+        return identities
+
+    def _insert_all(self, entries: Sequence[Entry], times: Sequence[int]) -> Appended:
         rows = [
             (case_id, identity, at, zlib.crc32(message), message)
             for (case_id, identity, message), at in zip(entries, times, strict=True)
@@ -193,8 +227,9 @@ class Log(LogFile):
                 with suppress(BadEventError):
                     yield cast("EventT", self.decode(stored))
 
-    def count(self, up_to: int) -> int:
-        return int(self._query("SELECT count(*) FROM events WHERE position <= ?", up_to)[0][0])
+    def count(self, up_to: int, after: int = 0) -> int:
+        query = "SELECT count(*) FROM events WHERE position > ? AND position <= ?"
+        return int(self._query(query, after, up_to)[0][0])
 
     def case_bounds(self, events: int) -> list[str]:
         """Return the last case id of each stretch of about this many events, in the ids' order."""
@@ -239,6 +274,8 @@ class Log(LogFile):
             event = self.decode(stored) if stored else None
         except BadEventError as error:
             raise DamagedEventError(f"{self.path}, position {position}: {error}.") from None
+        if stored is None and position < self.erasing().noted:
+            raise DamagedEventError("A case was erased while it was being read. Try again.")
         if not isinstance(event, model):
             raise DamagedEventError(
                 f"{self.path} has lost the event at position {position}. Restore it from a backup."

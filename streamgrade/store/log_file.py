@@ -3,12 +3,13 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 from streamgrade.errors import StreamgradeError
+from streamgrade.events.erasing import case_digest, cases_named_in
 from streamgrade.store import database
 from streamgrade.store.incidents import Incident
 from streamgrade.store.locks import turn_to_write
@@ -16,6 +17,7 @@ from streamgrade.store.log_records import (
     Bookmark,
     DeadLetter,
     DeadLetterCount,
+    Erasing,
     Handover,
 )
 
@@ -59,7 +61,11 @@ IS_RARE = (
     f"{HEADER} NOT IN (x'c301bd1faa2abd54e8ea', x'c30148ed90a555bbc6ef', x'c3011c766d35c9551264')"
 )
 # In the order that they were released. A file's user_version says how many it has.
-_ADDITIONS = (f"CREATE INDEX rare_events ON events ({HEADER}) WHERE {IS_RARE}",)
+_ADDITIONS = (
+    f"CREATE INDEX rare_events ON events ({HEADER}) WHERE {IS_RARE}",
+    "CREATE TABLE erased (digest TEXT PRIMARY KEY) WITHOUT ROWID",
+    "CREATE TABLE erasing AS SELECT 0 AS noted, 0 AS removed, 1 AS is_scrubbed",
+)
 
 
 class LogFile:
@@ -88,13 +94,34 @@ class LogFile:
         rows = self._query(f"SELECT {', '.join(Bookmark._fields)} FROM bookmark")
         return Bookmark(*rows[0]) if rows else None
 
-    def _file(self, letters: Sequence[DeadLetter]) -> None:
-        """Keep messages that the log can't take. One that is already kept is not kept twice."""
+    def erasing(self) -> Erasing:
+        return Erasing(*self._query("SELECT * FROM erasing")[0])
+
+    def erased_among(self, case_ids: Collection[str]) -> set[str]:
+        if not self.erasing().noted:
+            return set()
+        by_digest = {case_digest(case_id): case_id for case_id in case_ids if case_id}
+        query = "SELECT digest FROM json_each(?) CROSS JOIN erased ON digest = value"
+        return {by_digest[digest] for (digest,) in self._query(query, json.dumps([*by_digest]))}
+
+    def not_erased(self, incidents: list[Incident]) -> list[Incident]:
+        erased = self.erased_among({incident.case_id for incident in incidents})
+        return [incident for incident in incidents if incident.case_id not in erased]
+
+    def _is_erased(self, letter: DeadLetter) -> bool:
+        named = cases_named_in(letter.message) if letter.case_id is None else [letter.case_id]
+        return bool(self.erased_among(named))
+
+    def _file(self, letters: Sequence[DeadLetter]) -> int:
+        """Keep messages that the log can't take, each once. Return how many were not erased."""
+        if letters and self.erasing().noted:
+            letters = [letter for letter in letters if not self._is_erased(letter)]
         self._db.executemany(
             "INSERT OR IGNORE INTO dead_letters "
             "(digest, received_at, case_id, reason, message) VALUES (?, ?, ?, ?, ?)",
             [(hashlib.sha256(letter.message).digest(), *letter) for letter in letters],
         )
+        return len(letters)
 
     def dead_letters(self) -> Iterator[tuple[int, DeadLetter]]:
         """Yield each dead letter with its number, one at a time since each may be large."""
@@ -111,9 +138,10 @@ class LogFile:
         query = "SELECT count(*), coalesce(max(received_at), 0) FROM dead_letters"
         return DeadLetterCount(*self._query(query)[0])
 
-    def add_dead_letter(self, letter: DeadLetter) -> None:
+    def add_dead_letter(self, letter: DeadLetter) -> bool:
+        """Return False if it is dropped, since its case has been erased."""
         with self._writing():
-            self._file([letter])
+            return bool(self._file([letter]))
 
     def remove_dead_letter(self, number: int) -> None:
         with self._writing():
@@ -131,6 +159,7 @@ class LogFile:
 
     def add_handover(self, version: str, position: int, incidents: list[Incident]) -> Handover:
         with self._writing():
+            incidents = self.not_erased(incidents)
             added = self._db.execute(
                 "INSERT INTO handovers (version, position, incidents) VALUES (?, ?, ?)",
                 (version, position, json.dumps([incident._asdict() for incident in incidents])),
@@ -147,8 +176,12 @@ class LogFile:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         # Older SQLite can corrupt a WAL when two connections write and checkpoint at once.
-        with turn_to_write(self._lock_path), self._naming_damage(), database.transaction(self._db):
+        with self.turn(), self._naming_damage(), database.transaction(self._db):
             yield
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Keep every other writer out."""
+        return turn_to_write(self._lock_path)
 
     @contextmanager
     def _naming_damage(self) -> Iterator[None]:

@@ -58,13 +58,30 @@ class Handover(NamedTuple):
     incidents: list[Incident]
 
 
+class Erasing(NamedTuple):
+    """How far a log's erasures have come, by the positions of their events."""
+
+    noted: int
+    # Out of the log, its views and the store's other files.
+    removed: int
+    # Whether the free space has been cleaned since anything was last removed.
+    is_scrubbed: bool
+
+    @property
+    def is_done(self) -> bool:
+        return self.removed >= self.noted and bool(self.is_scrubbed)
+
+
 @dataclass
 class Appended:
     new: int = 0
     already_had: int = 0
     dead_letters: int = 0
+    # Dropped, since their case has been erased.
+    erased: int = 0
 
     def add(self, other: "Appended") -> None:
         self.new += other.new
         self.already_had += other.already_had
         self.dead_letters += other.dead_letters
+        self.erased += other.erased

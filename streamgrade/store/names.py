@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Iterable
 
 TABLES = "CREATE TABLE names (number INTEGER PRIMARY KEY, names TEXT NOT NULL)"
 
@@ -25,12 +26,26 @@ class StoredNames(Names):
         super().__init__()
         self._db = db
         self._stored = 0
+        self._data_version: int | None = None
 
     def refresh(self) -> None:
+        (changed,) = self._db.execute("PRAGMA data_version").fetchone()
+        if changed != self._data_version:
+            # Another connection has written, and it may have blanked names.
+            self._data_version, self._stored = changed, 0
+            self.by_number, self._numbers = [], {}
         query = "SELECT names FROM names WHERE number >= ? ORDER BY number"
         for (text,) in self._db.execute(query, (self._stored,)).fetchall():
             self.number(tuple(json.loads(text)))
         self._stored = len(self.by_number)
+
+    def blank(self, numbers: Iterable[int]) -> None:
+        """Replace names that no row uses, each by one that no record can have."""
+        self._db.executemany(
+            "UPDATE names SET names = ? WHERE number = ?",
+            [(json.dumps([f"\0{n}"] * len(self.by_number[n])), n) for n in numbers],
+        )
+        self._data_version = None
 
     def flush(self) -> None:
         new = enumerate(map(json.dumps, self.by_number[self._stored :]), self._stored)

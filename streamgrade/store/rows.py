@@ -6,7 +6,8 @@ The consumer changes single rows, and a report reads millions of them straight i
 import math
 import sqlite3
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from itertools import starmap
 from typing import Any, NamedTuple
 
@@ -133,10 +134,22 @@ class TrialRows:
         else:
             self._regraded[number] = row
 
+    def remove(self, numbers: list[int], is_pending: Callable[[Rows], NDArray[np.bool_]]) -> Rows:
+        """Empty these rows' places, which are never taken again, and return what they held."""
+        self._regraded = dict.fromkeys(numbers, self._struct.unpack(bytes(self._struct.size)))
+        return self.flush(is_pending).regraded_from
+
+    def blocks(self) -> Iterator[Rows]:
+        stored = self._db.execute("SELECT rows FROM pages WHERE latest > 0")
+        with closing(stored):
+            while block := stored.fetchmany(_PAGES_IN_CACHE):
+                rows = np.frombuffer(b"".join([page for (page,) in block]), self.dtype)
+                yield rows[rows["position"] > 0]
+
     def _page(self, number: int) -> bytes:
         if number not in self._pages:
             stored = self._db.execute("SELECT rows FROM pages WHERE number = ?", (number,))
-            # A position of 0 marks a place that no trial has taken yet.
+            # A position of 0 marks a place that no trial has taken yet, or an erased trial's.
             (self._pages[number],) = stored.fetchone() or [
                 bytes(self._per_page * self._struct.size)
             ]

@@ -3,9 +3,10 @@
 Each window has a total. Rolling it forward subtracts the seconds that have left it.
 """
 
+import json
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,6 +88,18 @@ class Tallies:
     ) -> None:
         """Count a batch's changes, with the windows rolled to the second `now`."""
         self._add_to_histograms(changes.created[changes.created["monitored"]])
+        if "confidence" in (changes.created.dtype.names or ()):
+            # A late forbidden call takes a trial's confidence away, and an erasure must find it so.
+            old, new = changes.regraded_from, changes.regraded_to
+            moved = old["monitored"] & (np.isnan(old["confidence"]) != np.isnan(new["confidence"]))
+            if moved.any():
+                self._add_to_histograms(old[moved], -1)
+                self._add_to_histograms(new[moved])
+        self._count(changes, codes_of, now)
+
+    def _count(
+        self, changes: Changes, codes_of: Callable[[Rows], Integers | Weighted], now: int
+    ) -> None:
         rows = np.concatenate(changes)
         signs = np.repeat([1, -1, 1], [len(part) for part in changes])[rows["monitored"]]
         rows = rows[rows["monitored"]]
@@ -108,6 +121,29 @@ class Tallies:
             _sum_by(signs[inside], seconds[inside], counters[inside]),
         )
 
+    def remove(self, rows: Rows, codes_of: Callable[[Rows], Integers | Weighted], now: int) -> None:
+        self._count(Changes(rows[:0], rows, rows[:0]), codes_of, now)
+        self._add_to_histograms(rows[rows["monitored"]], -1)
+
+    def groups(self) -> set[int]:
+        query = f"SELECT counter >> {_CODE_BITS} FROM totals WHERE span = {ALL_TIME}"
+        return {group for (group,) in self._db.execute(query)}
+
+    def drop_groups(self, heirs: Mapping[int, int | None]) -> None:
+        """Forget groups that have no trials. Each one's histograms go to its heir, if any."""
+        self._db.executemany(
+            "INSERT INTO histograms SELECT measure, ?2, bucket, trials, total FROM histograms "
+            "WHERE grp = ?1 AND ?2 IS NOT NULL ON CONFLICT DO UPDATE "
+            "SET trials = trials + excluded.trials, total = total + excluded.total",
+            heirs.items(),
+        )
+        group = f"counter >> {_CODE_BITS}"
+        for table, column in (("totals", group), ("seconds", group), ("histograms", "grp")):
+            self._db.execute(
+                f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))",
+                (json.dumps([*heirs]),),
+            )
+
     def _add_to_totals(self, span: int, deltas: Iterable[tuple[int, ...]]) -> None:
         self._db.executemany(
             f"INSERT INTO totals VALUES ({span}, ?, ?) "
@@ -115,7 +151,7 @@ class Tallies:
             deltas,
         )
 
-    def _add_to_histograms(self, rows: Rows) -> None:
+    def _add_to_histograms(self, rows: Rows, sign: int = 1) -> None:
         for measure, bounds in BUCKETS.items():
             if measure not in (rows.dtype.names or ()):
                 continue
@@ -127,7 +163,8 @@ class Tallies:
                 return_inverse=True,
                 return_counts=True,
             )
-            columns = (cells // width, cells % width, counts, np.bincount(cell_of, values))
+            sums = np.bincount(cell_of, values)
+            columns = (cells // width, cells % width, sign * counts, sign * sums)
             self._db.executemany(
                 f"INSERT INTO histograms VALUES ('{measure}', ?, ?, ?, ?) ON CONFLICT DO UPDATE "
                 "SET trials = trials + excluded.trials, total = total + excluded.total",

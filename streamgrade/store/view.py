@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -20,6 +20,8 @@ from streamgrade.store.log_records import DeadLetter, DeadLetterCount, Stored
 # A view of any other format is rebuilt from the log.
 VIEW_FORMAT = 1
 
+# The position of the last erasure that the view has been through. Not in the first release's views.
+ERASED_TABLE = "CREATE TABLE erased AS SELECT 0 AS position"
 _TABLES = f"""
 PRAGMA user_version = {VIEW_FORMAT};
 CREATE TABLE progress (
@@ -77,7 +79,7 @@ class View:
         self.incidents = incidents.Incidents(self._db)
 
     @classmethod
-    def open(cls, path: Path, config: Config, log: Log) -> "View | None":
+    def open(cls, path: Path, config: Config, log: Log) -> Self | None:
         """Return the view, or None if it is absent, damaged, or not of this log and format."""
         if not path.exists():
             return None
@@ -97,7 +99,8 @@ class View:
     def create(cls, path: Path, config: Config, log: Log) -> "View":
         """Start an empty view, in place of any that was there."""
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        database.create(path, _TABLES)
+        erased = f"{ERASED_TABLE}; UPDATE erased SET position = {log.erasing().removed}"
+        database.create(path, f"{_TABLES}; {erased}")
         return cls(path, config, log)
 
     def copy_to(self, path: Path) -> "View":
@@ -111,9 +114,19 @@ class View:
     def _fits_log(self) -> bool:
         if self._db.execute("PRAGMA user_version").fetchone()[0] != VIEW_FORMAT:
             return False
+        removed = self.log.erasing().removed
+        if removed and (self._erased_through() or 0) < removed:
+            return False
         progress = self.progress()
-        last = self.log.at(progress.position)
-        return not progress.position or (last is not None and last.checksum == progress.checksum)
+        if last := self.log.at(progress.position):
+            return last.checksum == progress.checksum
+        # Either it has graded nothing, or the last event that it graded has been erased.
+        return progress.position < max(1, self.log.erasing().noted)
+
+    def _erased_through(self) -> int | None:
+        if not self._db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'erased'").fetchall():
+            return None
+        return int(self._db.execute("SELECT position FROM erased").fetchall()[0][0])
 
     def was_deleted(self) -> bool:
         try:

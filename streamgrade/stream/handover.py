@@ -48,7 +48,8 @@ def advance_past(handover: Handover | None, view: View, end: int) -> int:
         return advance(view, end)
     graded = advance(view, handover.position)
     with view.writing() as progress:
-        if progress.position >= handover.position:
-            view.incidents.take_over(handover.incidents)
+        # The event at the handover's position may have been erased.
+        if progress.position >= handover.position or not graded:
+            view.incidents.take_over(view.log.not_erased(handover.incidents))
             view.save_progress(progress._replace(handover=handover.number))
     return graded or advance(view, end)

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from kafka import KafkaAdminClient, KafkaProducer, errors
 
 from streamgrade.events.codec import Entry
+from streamgrade.events.models import EVERY_CASE
 from streamgrade.store.log_records import Appended
 from streamgrade.stream.kafka import topic
 from streamgrade.stream.kafka.clients import connect, explained
@@ -47,9 +48,13 @@ class KafkaSink:
         name, send = self.target.topic, self._producer.send
         try:
             partitions = len(self._producer.partitions_for(name))
+            everywhere = range(partitions)
             sent = [
-                send(name, message, case.encode(), partition=topic.partition_of(case, partitions))
+                send(name, message, case.encode(), partition=partition)
                 for case, _, message in entries
+                for partition in (
+                    everywhere if case == EVERY_CASE else (topic.partition_of(case, partitions),)
+                )
             ]
             self._producer.flush(_DELIVERY_SECONDS + 5)
             for future in sent:

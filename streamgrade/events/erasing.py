@@ -1,0 +1,46 @@
+"""How an erasure names cases, and which cases a message that can't be read is about."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from io import BytesIO
+
+from fastavro import schemaless_reader
+
+from streamgrade.events.codec import HEADER_BYTES, MARKER
+
+_VALUE = rb"""["']\s*:\s*("(?:[^"\\]|\\.){0,2000}"|'[^']{0,2000}'|-?\d{1,300})"""
+_CASE_IDS = re.compile(rb"""["']case[ _-]?id""" + _VALUE, re.IGNORECASE).findall
+_IDS = re.compile(rb"""["']id""" + _VALUE, re.IGNORECASE).findall
+_CELLS = re.compile(r"[,;\t|]").split
+# Confluent's framing: a zero byte and a schema's number.
+_CONFLUENT_HEADER_BYTES = 5
+
+
+def case_digest(case_id: str) -> str:
+    """Logs and topics keep these, so the recipe is part of their format."""
+    return hashlib.sha256(case_id.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def cases_named_in(message: bytes) -> set[str]:
+    """Return the id of a record's case. If the record is broken, return whatever may be it."""
+    if message.startswith((MARKER, b"\0")):
+        avro = BytesIO(message[HEADER_BYTES if message[0] else _CONFLUENT_HEADER_BYTES :])
+        with suppress(Exception):  # fastavro has no error class of its own for bad bytes
+            # Every kind of event starts with its id and its case's.
+            return {str([schemaless_reader(avro, "string") for _ in range(2)][1])}
+    with suppress(ValueError, RecursionError, AttributeError):
+        record = {re.sub("[ _-]", "", k).lower(): v for k, v in json.loads(message).items()}
+        if type(named := record.get("caseid", record.get("id"))) in (str, int):
+            return {str(named)}
+    if values := _CASE_IDS(message) or _IDS(message):
+        return set(map(_unquoted, values))
+    return {cell.strip().strip("\"'") for cell in _CELLS(message.decode(errors="replace"))}
+
+
+def _unquoted(value: bytes) -> str:
+    try:
+        return str(json.loads(value))
+    except ValueError:
+        return value[1:-1].decode(errors="replace")
