@@ -3,7 +3,6 @@
 import os
 import re
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -40,7 +39,7 @@ def serve(
 
     It stores and shows; `consume`, run beside it, grades.
     """
-    from streamgrade.intake.sinks import open_sink, target_of
+    from streamgrade.intake.sinks import target_of
     from streamgrade.store.directory import Store
     from streamgrade.stream.waiting import has_consumer
     from streamgrade.web import server
@@ -52,7 +51,7 @@ def serve(
     with ExitStack() as resources:
         listener = resources.enter_context(server.listen(host, port, token is not None))
         opened = Store.open_for_writing(store)
-        writer = resources.enter_context(closing(Writer(partial(open_sink, store, target))))
+        writer = resources.enter_context(closing(Writer(opened, target)))
         app = build_app(Site(opened, target, writer), token)
         where = f"the topic {target.topic}" if target else f"the store {store}"
         if not any(has_consumer(opened, number) for number in opened.partitions()):

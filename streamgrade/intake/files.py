@@ -19,6 +19,15 @@ _CHUNK_CHARS = 1024 * 1024
 _BLANK = " \t\r\n\ufeff"
 
 
+class BrokenFileError(StreamgradeError):
+    """Its brackets or quotes don't pair up, so no record after this line can be found."""
+
+    def __init__(self, name: str, line: int, reason: str) -> None:
+        super().__init__(f"{name}:{line}: {reason}. Fix the file; nothing was stored.")
+        self.line = line
+        self.reason = reason
+
+
 def is_too_large(text: str) -> bool:
     # A character takes at most four bytes, so most records need no encoding to tell.
     return (
@@ -74,7 +83,7 @@ def _split_at_brackets(file: TextIO, name: str, is_array: bool) -> Iterator[tupl
     text, start, offset, line, depth = "", 0, 0, 1, 0
 
     def fail(reason: str) -> StreamgradeError:
-        return StreamgradeError(f"{name}:{line}: {reason}. Fix the file; nothing was stored.")
+        return BrokenFileError(name, line, reason)
 
     def strays(end: int) -> Iterator[tuple[int, str]]:
         """Yield what stands between records, such as a null, to be refused like any bad one."""

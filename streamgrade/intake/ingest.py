@@ -1,9 +1,7 @@
 """Taking in files. All of them are checked before anything is stored."""
 
-import hashlib
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from tempfile import TemporaryFile
@@ -13,18 +11,16 @@ import msgspec
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.codec import Entry
-from streamgrade.events.problems import BadEventError
 from streamgrade.intake.converting import Census, chunked, entry_batches
 from streamgrade.intake.files import TOO_LARGE, is_too_large, read_records
-from streamgrade.intake.records import CASE, Defaults, parse_record
+from streamgrade.intake.records import Defaults
 from streamgrade.intake.rejects import Rejects
 from streamgrade.intake.sinks import Sink
 from streamgrade.intake.sources import Source
+from streamgrade.intake.survey import Survey
 from streamgrade.intake.workers import converter_for
 from streamgrade.progress import progress_bar
 from streamgrade.store.log_records import Appended
-
-_MAY_NAME_SET_VERSION = re.compile(r'"\s*set[ _-]?version', re.IGNORECASE).search
 
 
 @dataclass
@@ -89,28 +85,13 @@ def _refusal(source: Source, line: int, reason: str) -> StreamgradeError:
     return StreamgradeError(f"{source.name}:{line}: {reason}. Fix it or pass --skip-invalid.")
 
 
-@dataclass
-class _Survey:
-    records: int
-    # Of the records alone, so that saving the file with other line ends doesn't make it new.
-    digest: bytes
-    set_versions: set[str]
-
-
-def _survey(source: Source, skip_invalid: bool) -> _Survey:
-    """Learn what has to be known of the whole file before its first record can be encoded."""
-    digest, versions, records = hashlib.sha256(), set(), 0
+def _survey(source: Source, skip_invalid: bool) -> Survey:
+    survey = Survey()
     with progress_bar("Reading", "records") as bar:
         for chunk in chunked(read_records(source)):
             for line, text in chunk:
                 if is_too_large(text) and not skip_invalid:
                     raise _refusal(source, line, TOO_LARGE)
-                digest.update(text.encode(errors="surrogateescape"))
-                if _MAY_NAME_SET_VERSION(text):
-                    with suppress(BadEventError):
-                        kind, record = parse_record(text)
-                        if kind == CASE and type(record.get("setVersion")) in (str, int):
-                            versions.add(str(record["setVersion"]))
-            records += len(chunk)
+            survey.add(chunk)
             bar.update(len(chunk))
-    return _Survey(records, digest.digest(), versions - {""})
+    return survey

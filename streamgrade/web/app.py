@@ -10,6 +10,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
+from streamgrade.web import openapi, records
 from streamgrade.web.guard import HEALTH_PATH, Guard
 from streamgrade.web.refusals import answer_to
 from streamgrade.web.site import Site
@@ -21,6 +22,8 @@ async def _health(request: Request) -> Response:
 
 ROUTES: list[BaseRoute] = [
     Route(HEALTH_PATH, _health),
+    *records.ROUTES,
+    *openapi.ROUTES,
 ]
 # Each is entered before the first request, and left after the last.
 BACKGROUND: list[Callable[[Site], AbstractAsyncContextManager[object]]] = []

@@ -42,6 +42,8 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish the requests under way."""
     config = uvicorn.Config(
         app,
+        # It bounds the size of headers, which httptools would not.
+        http="h11",
         ws="none",
         lifespan="on",
         log_level="error",

@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.codec import Entry
-from streamgrade.intake.sinks import Sink
+from streamgrade.intake.sinks import Sink, open_sink
 from streamgrade.present.text import counted
+from streamgrade.store.directory import Store
 from streamgrade.store.log import BATCH_EVENTS
+from streamgrade.stream.kafka.target import Target
 from streamgrade.web.refusals import RETRY_AFTER_OUTAGE, RETRY_SOON, Refusal
 
 logger = logging.getLogger(__name__)
@@ -21,11 +23,12 @@ PATIENCE_SECONDS = 20
 
 
 class Writer:
-    def __init__(self, open_sink: Callable[[], Sink]) -> None:
+    def __init__(self, store: Store, target: Target | None) -> None:
+        self._store, self._target = store, target
+        self._sink: Sink | None = None
         # A SQLite connection belongs to the thread that opened it.
         self._thread = ThreadPoolExecutor(1, "writer")
-        self._sink = self._thread.submit(open_sink).result()
-        self.max_event_bytes = self._sink.max_event_bytes
+        self.max_event_bytes = self._thread.submit(self._open_sink).result().max_event_bytes
         # Why the last commit failed, if it did.
         self.outage: str | None = None
         self._waiting: dict[asyncio.Future[bool], Sequence[Entry]] = {}
@@ -33,7 +36,7 @@ class Writer:
         self._committing: asyncio.Task[None] | None = None
 
     def close(self) -> None:
-        self._thread.submit(self._sink.close).result()
+        self._thread.submit(self._close_sink).result()
         self._thread.shutdown()
 
     async def append(self, entries: Sequence[Entry]) -> None:
@@ -75,11 +78,25 @@ class Writer:
                 for stored in group:
                     stored.set_result(is_stored)
 
+    def _open_sink(self) -> Sink:
+        # This also fails once the store is deleted, when an open log would still take events.
+        if self._target is None and self._store.settings().get("kafka"):
+            raise StreamgradeError("the store is now fed from Kafka. Restart `streamgrade serve`")
+        if self._sink is None:
+            self._sink = open_sink(self._store.root, self._target)
+        return self._sink
+
+    def _close_sink(self) -> None:
+        sink, self._sink = self._sink, None
+        if sink is not None:
+            sink.close()
+
     def _commit(self, entries: Sequence[Entry]) -> bool:
         try:
+            sink = self._open_sink()
             # In short batches, so that other writers get their turns.
             conflicts = sum(
-                self._sink.append(entries[start : start + BATCH_EVENTS]).dead_letters
+                sink.append(entries[start : start + BATCH_EVENTS]).dead_letters
                 for start in range(0, len(entries), BATCH_EVENTS)
             )
         except (StreamgradeError, OSError, sqlite3.Error) as error:
@@ -87,6 +104,8 @@ class Writer:
             if outage != self.outage:
                 logger.warning("%s", outage)
             self.outage = outage
+            # A producer that has given up on a message may refuse every later one.
+            self._close_sink()
             return False
         if self.outage:
             logger.info("Records are being stored again.")
