@@ -76,6 +76,31 @@ services:
         - -c
         - from urllib.request import *; build_opener(ProxyHandler({})).open("http://127.0.0.1:9788/healthz")
 
+  # Records over HTTP, and the review pages.
+  serve:
+    <<: *streamgrade
+    command:
+      - streamgrade
+      - serve
+      - --kafka=kafka:19092
+      - --topic=${STREAMGRADE_TOPIC:-streamgrade-demo}
+      - --host=0.0.0.0
+      - --port=9787
+    environment:
+      # Without one, this service alone refuses to start, and says why.
+      STREAMGRADE_TOKEN: ${STREAMGRADE_TOKEN:-}
+    ports: ["127.0.0.1:9787:9787"]
+    volumes: ["store:/data"]
+    depends_on:
+      kafka: {condition: service_healthy}
+    healthcheck:
+      <<: *health
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import *; build_opener(ProxyHandler({})).open("http://127.0.0.1:9787/healthz")
+
   # Synthetic traffic. Its topic is fixed, so that it can't mix with real trials.
   demo:
     <<: *streamgrade

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.harness import Settings, show
 
-SUITES = ["commands", "through_kafka", "replay_peers", "offline_runs", "extraction"]
+SUITES = ["commands", "intake_ways", "through_kafka", "replay_peers", "offline_runs", "extraction"]
 
 
 def main() -> None:

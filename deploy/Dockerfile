@@ -17,5 +17,5 @@ USER 10001
 # The default store is in the working folder, so no command needs --store.
 WORKDIR /data
 VOLUME /data
-EXPOSE 9788
+EXPOSE 9787 9788
 CMD ["streamgrade", "--help"]

@@ -1,4 +1,4 @@
-"""Writes the reference pages from the code. Run it with: .venv/bin/python docs/generate.py"""
+"""Writes the reference pages and JSON Schemas. Run: .venv/bin/python docs/generate.py"""
 
 import json
 import re
@@ -18,6 +18,7 @@ from streamgrade.store.directory import Store
 from streamgrade.stream.consumer import Consumer
 from streamgrade.stream.feeds import EmbeddedFeed
 from streamgrade.stream.metrics.collector import ViewCollector
+from streamgrade.web.openapi import DOCUMENTS
 
 DOCS = Path(__file__).parent
 MARK = "<!-- Written by docs/generate.py -->\n"
@@ -86,7 +87,11 @@ def _collected(settings: object, records: Sequence[object]) -> list[Metric]:
 def pages() -> dict[Path, str]:
     """Return each page as it should be: its own introduction, then the generated part."""
     generated = {DOCS / "commands.md": commands(), DOCS / "metrics.md": metrics()}
-    return {
+    schemas = {
+        DOCS.parent / "schemas" / "http" / name: json.dumps(document, indent=2) + "\n"
+        for name, document in DOCUMENTS.items()
+    }
+    return schemas | {
         path: path.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
         for path, lines in generated.items()
     }

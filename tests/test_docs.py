@@ -58,6 +58,7 @@ def run_examples(page, folder):
                 "review: an invoice is already settled",
             ],
         ),
+        ("docs/http.md", ['{"accepted":2}', "1/1 missed-match"]),
         ("docs/tables.md", ["2 labels. Stored 2"]),
         ("docs/plugins.md", ["Passed: 50.0% (1/2)"]),
         ("docs/records.md", ["1/1 missed-match"]),

@@ -55,7 +55,11 @@ def serve(
         app = build_app(Site(opened, target, writer), token)
         where = f"the topic {target.topic}" if target else f"the store {store}"
         if not any(has_consumer(opened, number) for number in opened.partitions()):
-            say("No consumer is grading this store. Run `streamgrade consume` beside this.")
+            options = "--store and Kafka options" if target else "--store"
+            say(
+                "No consumer is grading this store yet, so reports and pages won't show new "
+                f"records. Run `streamgrade consume` beside this, with the same {options}."
+            )
         # uvicorn stops on a signal and then raises it again, which must not count as a failure.
         with stop_requests():
             say(f"Serving on {server.url_of(listener)}; records go to {where}.")

@@ -13,6 +13,7 @@ from streamgrade.intake.sinks import Sink, open_sink
 from streamgrade.present.text import counted
 from streamgrade.store.directory import Store
 from streamgrade.store.log import BATCH_EVENTS
+from streamgrade.store.log_records import Appended
 from streamgrade.stream.kafka.target import Target
 from streamgrade.web.refusals import RETRY_AFTER_OUTAGE, RETRY_SOON, Refusal
 
@@ -92,13 +93,12 @@ class Writer:
             sink.close()
 
     def _commit(self, entries: Sequence[Entry]) -> bool:
+        appended = Appended()
         try:
             sink = self._open_sink()
             # In short batches, so that other writers get their turns.
-            conflicts = sum(
-                sink.append(entries[start : start + BATCH_EVENTS]).dead_letters
-                for start in range(0, len(entries), BATCH_EVENTS)
-            )
+            for start in range(0, len(entries), BATCH_EVENTS):
+                appended.add(sink.append(entries[start : start + BATCH_EVENTS]))
         except (StreamgradeError, OSError, sqlite3.Error) as error:
             outage = f"Can't store records: {str(error).rstrip('.')}."
             if outage != self.outage:
@@ -110,10 +110,12 @@ class Writer:
         if self.outage:
             logger.info("Records are being stored again.")
         self.outage = None
-        if conflicts:
+        if appended.dead_letters:
             logger.warning(
                 "%s repeated an earlier trial with other content. The first of each stands; "
                 "see `streamgrade dead-letters`.",
-                counted(conflicts, "record"),
+                counted(appended.dead_letters, "record"),
             )
+        if appended.erased:
+            logger.warning("Dropped %s of erased cases.", counted(appended.erased, "record"))
         return True

@@ -95,6 +95,12 @@ class LocalStack:
             local = folder / f"volume{number}"
             if volume["type"] == "bind":
                 copy_config(Path(volume["source"]), local, self._localised)
+            elif volume["source"] == "store":
+                shared = self._folder / "store"
+                shared.mkdir(exist_ok=True)
+                folder.mkdir()
+                (folder / ".streamgrade").symlink_to(shared)
             command = [part.replace(f"={volume['target']}", f"={local}") for part in command]
         program = service["image"].partition(":")[0] if "image" in service else command.pop(0)
-        return Server(folder, [*self._programs[program], *command])
+        env = os.environ | service.get("environment", {})
+        return Server(folder, [*self._programs[program], *command], env)

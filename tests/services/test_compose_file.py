@@ -79,9 +79,14 @@ def test_data_is_kept_in_volumes_and_the_checkout_is_mounted_read_only(services)
     assert kept["grafana"] == "/var/lib/grafana"
 
 
+def test_serve_has_no_token_that_the_user_did_not_choose(services):
+    assert services["serve"]["environment"] == {"STREAMGRADE_TOKEN": ""}
+
+
 def test_synthetic_traffic_stays_out_of_a_real_topic():
     services = compose_services(STREAMGRADE_TOPIC="payments")
     assert "--topic=payments" in services["consumer"]["command"]
+    assert "--topic=payments" in services["serve"]["command"]
     assert "--topic=streamgrade-demo" in services["demo"]["command"]
 
 

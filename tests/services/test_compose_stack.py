@@ -5,19 +5,22 @@ import shlex
 import subprocess
 from contextlib import ExitStack
 
+import httpx
 import pytest
 from services import grafana_queries
 from services.compose import LocalStack, compose_services
 from services.deployed import DASHBOARDS, GRAFANA_RULES, INSTALL_PROMETHEUS, PROMETHEUS_RULES
 
 from support.processes import fetch, wait_until
-from support.records import ROOT
+from support.records import ROOT, trace
 from support.services import require
+
+TOKEN = "a-token-for-these-tests"
 
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    services = compose_services(DEMO_RATE="30")
+    services = compose_services(DEMO_RATE="30", STREAMGRADE_TOKEN=TOKEN)
     stack = LocalStack(tmp_path_factory.mktemp("compose"), services)
     with ExitStack() as running:
         for name in sorted(stack.servers, key=lambda name: "depends_on" in services[name]):
@@ -31,7 +34,7 @@ def stack(tmp_path_factory):
 
             wait_until(is_met, seconds=120)
 
-        until(lambda: stack.is_healthy("prometheus"))
+        until(lambda: stack.is_healthy("prometheus") and stack.is_healthy("serve"))
         # The week is in, and one category has enough live trials to look for a jump.
         last_hour = 'sum by (category) (streamgrade_window_trials{window="1h"})'
         until(lambda: stack.prometheus.query(f"{last_hour} > 100"))
@@ -43,6 +46,14 @@ def stack(tmp_path_factory):
 def test_every_health_check_passes(stack):
     for name in stack.servers.keys() - {"demo"}:
         assert stack.is_healthy(name), name
+
+
+def test_a_trial_posted_with_the_token_reaches_the_store_that_serve_shows(stack):
+    url = f"http://127.0.0.1:{stack.port(9787)}/v1/records"
+    record = trace("posted-1", trialId="t", mode="offline")
+    assert httpx.post(url, json=record, trust_env=False).status_code == 401
+    httpx.post(url, json=record, auth=("", TOKEN), trust_env=False, timeout=60).raise_for_status()
+    assert wait_until(lambda: not stack.exec("serve", "streamgrade", "show", "posted-1").returncode)
 
 
 def test_promtool_accepts_the_metrics(stack):
