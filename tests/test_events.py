@@ -11,12 +11,16 @@ from streamgrade.events import jsontext
 from streamgrade.events.codec import SCHEMA_FILES, Decoder, encode, published_schema
 from streamgrade.events.models import (
     AcknowledgedTrial,
+    AuditOpened,
     CallsAdded,
+    CaseDrawn,
     CaseLabelled,
     CaseOpened,
     CasesErased,
     IncidentAcknowledged,
+    LogEnd,
     RetentionSet,
+    Stratum,
     ToolCall,
     TrialRecorded,
 )
@@ -30,6 +34,14 @@ TRIAL = TrialRecorded(
 )
 EVENTS = [
     TRIAL,
+    CaseDrawn(**HEAD, set_version="", category="fx", chance=0.25),
+    AuditOpened(
+        **HEAD | dict.fromkeys(("since", "until", "received_by", "trials"), 4),
+        run="",
+        log_ends=[{"position": 4, "checksum": 7}],
+        allowed_tools="[]",
+        strata=[{"category": "fx", "band": 0.9, "payments": 4, "drawn": 1}],
+    ),
     CaseOpened(**HEAD, category="fx", fixtures="[]"),
     CaseLabelled(**HEAD, expected="null", reviewer="r"),
     CallsAdded(**HEAD, trial_id="t", calls=[{"name": "write_off"}]),
@@ -50,7 +62,7 @@ def avro_type(annotation):
         return {"array": avro_type(arguments[0])}
     if type(None) in arguments:
         return ["null", avro_type(arguments[0])]
-    if annotation in (ToolCall, AcknowledgedTrial):
+    if annotation in (ToolCall, AcknowledgedTrial, LogEnd, Stratum):
         return {name: avro_type(hint) for name, hint in typing.get_type_hints(annotation).items()}
     return {str: "string", int: "long", float: "double", bool: "boolean"}[annotation]
 
@@ -75,7 +87,7 @@ def test_model_has_its_schemas_fields_types_and_defaults(model):
 
 
 def test_every_published_schema_has_a_model():
-    assert {path.name for path in (ROOT / "schemas").iterdir()} == set(SCHEMA_FILES.values())
+    assert {path.name for path in (ROOT / "schemas").glob("*.avsc")} == set(SCHEMA_FILES.values())
 
 
 @pytest.mark.parametrize("event", EVENTS, ids=lambda event: type(event).__name__)

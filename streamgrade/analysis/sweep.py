@@ -75,9 +75,14 @@ def sweep_points(trials: Trials, thresholds: Sequence[float], costs: MatchCosts)
                 "precision_if_pending_right": ratio(correct + pending, auto["trials"]),
                 "cases": every[n],
                 "cases_known_correct": every[n] - unproven[n],
+                "audited": None,
             }
         )
     return points
+
+
+def risk_of_each(points: int, searches: int) -> float:
+    return RISK / (points * searches)
 
 
 def recommend(points: list[Point], min_precision: float | None, searches: int = 1) -> Point:
@@ -85,13 +90,18 @@ def recommend(points: list[Point], min_precision: float | None, searches: int = 
 
     The 5% risk is shared between the points, and between `searches` that must all hold at once.
     The guarantee is of cases, each as bad as its worst trial.
-    An unlabelled match counts as wrong, since labels are seldom a random sample.
+    An unlabelled match counts as wrong, since labels are seldom a random sample. Where an audit
+    has made them one, its guarantee stands instead.
     """
-    risk = RISK / (len(points) * searches)
+    risk = risk_of_each(len(points), searches)
     for point in points:
         bound = lower_bound(point["cases_known_correct"], point["cases"], risk)
         # A case with many wrong trials weighs more among trials than among cases.
-        point["guaranteed_precision"] = bound and min(bound, point["precision_if_pending_wrong"])
+        plain = bound and min(bound, point["precision_if_pending_wrong"])
+        point["guaranteed_without_audit"] = plain
+        point["guaranteed_precision"] = (
+            point["audited"]["guaranteed"] if point["audited"] else plain
+        )
     if min_precision is None:
         return {"recommended": None, "shortfall": None}
     if good := [p for p in points if (p["guaranteed_precision"] or 0) >= min_precision]:

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from streamgrade.cli import (
+    audit,
     cases,
     consume,
     decisions,
@@ -44,6 +45,7 @@ for command in (
     reports.report,
     reports.replay,
     decisions.sweep,
+    audit.audit,
     decisions.drift,
     decisions.collisions,
     reports.grade,

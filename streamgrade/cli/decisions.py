@@ -64,7 +64,7 @@ def sweep(
     grid = DEFAULT_THRESHOLDS if thresholds is None else _read_thresholds(thresholds)
     selection, wanted = read_selection(run, since, until), read_grader(store, config, version)
     with open_workspace(Store(store)) as workspace:
-        chosen = _matching(wanted or workspace.config, "sweep")
+        chosen = matching(wanted or workspace.config, "sweep")
         question = regrade.ask(
             workspace.config, chosen, grid[0], selection, read_time("--as-of", as_of)
         )
@@ -85,7 +85,7 @@ def _read_thresholds(text: str) -> list[float]:
     return grid
 
 
-def _matching(config: "Config", command: str) -> "MatchConfig":
+def matching(config: "Config", command: str) -> "MatchConfig":
     from streamgrade.grading.config import MatchConfig
 
     if not isinstance(config, MatchConfig):
@@ -128,7 +128,7 @@ def drift(
         raise StreamgradeError("The earlier period is empty. Move --baseline-since back.")
     periods = [(earlier_start, earlier_end), (start, end)]
     with open_workspace(Store(store)) as workspace:
-        _matching(workspace.config, "drift")
+        matching(workspace.config, "drift")
         both = Selection(run, min(earlier_start, start), max(earlier_end, end))
         graded = require_run(live_grades(workspace, both))
     at = graded.trials["at"]
@@ -161,7 +161,7 @@ def collisions(
     selection, wanted = read_selection(run, since, until), read_grader(store, config, None)
     with open_workspace(Store(store)) as workspace:
         question = regrade.ask(workspace.config, wanted, threshold, selection)
-        job = Job(store, _matching(question.config, "collisions"), selection, None)
+        job = Job(store, matching(question.config, "collisions"), selection, None)
         blank = workspace.blank(selection)
         found = find_collisions(job, regrade.units_for(workspace, blank), question.what_if)
     show = partial(show_collisions, limit=50 if limit is None else limit)

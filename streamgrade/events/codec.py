@@ -13,7 +13,9 @@ from pydantic import ValidationError
 
 from streamgrade.events.limits import MAX_EVENT_BYTES
 from streamgrade.events.models import (
+    AuditOpened,
     CallsAdded,
+    CaseDrawn,
     CaseLabelled,
     CaseOpened,
     CasesErased,
@@ -36,6 +38,8 @@ SCHEMA_FILES: dict[type[Event], str] = {
     CallsAdded: "calls_added.avsc",
     CasesErased: "cases_erased.avsc",
     RetentionSet: "retention_set.avsc",
+    AuditOpened: "audit_opened.avsc",
+    CaseDrawn: "case_drawn.avsc",
 }
 
 

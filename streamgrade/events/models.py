@@ -119,6 +119,35 @@ class RetentionSet(BaseEvent):
     keep_seconds: Annotated[int, Field(ge=0, le=10**10)]
 
 
+class LogEnd(TypedDict):
+    position: int
+    checksum: int
+
+
+class Stratum(TypedDict):
+    category: str
+    band: float
+    payments: Annotated[int, Field(ge=1)]
+    drawn: Annotated[int, Field(ge=1)]
+
+
+class AuditOpened(BaseEvent):
+    run: OptionalName
+    since: int
+    until: int
+    received_by: int
+    log_ends: list[LogEnd]
+    trials: int
+    allowed_tools: str
+    strata: Annotated[list[Stratum], Field(min_length=1)]
+
+
+class CaseDrawn(BaseEvent):
+    set_version: OptionalName
+    category: OptionalName
+    chance: Annotated[Probability, Field(gt=0)]
+
+
 Event = (
     CaseOpened
     | TrialRecorded
@@ -127,6 +156,8 @@ Event = (
     | CallsAdded
     | CasesErased
     | RetentionSet
+    | AuditOpened
+    | CaseDrawn
 )
 EventT = TypeVar("EventT", bound=Event)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from streamgrade.grading.match import rules
+from streamgrade.present.audit_report import audited_cell, show_audited
 from streamgrade.present.charts import Bars
 from streamgrade.present.output import CAUTION, DANGER, FINE, Screen
 from streamgrade.present.report_frame import (
@@ -51,6 +52,7 @@ def show_report(screen: Screen, report: Report) -> None:
         return
     screen.line()
     show_danger(screen, report)
+    show_audited(screen, report)
     _show_figures(screen, report)
     show_outcomes(screen, report)
     _show_category_figures(screen, report)
@@ -88,6 +90,19 @@ def _precision(figures: Report) -> str:
     return share(figures["auto_applied"]["correct"], figures["auto_applied"]["labelled"])
 
 
+def _plain_precision(*sides: Report) -> str:
+    is_audited = any(side["audited"] for side in sides)
+    return "unweighted precision" if is_audited else "auto-applied precision"
+
+
+def _audited_rows(*sides: Report) -> list[tuple[str, ...]]:
+    return [
+        (name, *(audited_cell(side, key) for side in sides))
+        for name, key in (("audited precision", "precision"), ("  95% lower bound", "lower_bound"))
+        if any(side["audited"] for side in sides)
+    ]
+
+
 def _coverage(figures: Report) -> str:
     return share(figures["auto_applied"]["trials"], figures["trials"])
 
@@ -107,7 +122,8 @@ def _pass_k(figures: Report, k: str) -> str:
 def _show_figures(screen: Screen, report: Report) -> None:
     auto, abstention = report["auto_applied"], report["abstention"]
     rows = [
-        ("auto-applied precision", _precision(report), f"{auto['pending']:,} more pending"),
+        *((name, value, "") for name, value in _audited_rows(report)),
+        (_plain_precision(report), _precision(report), f"{auto['pending']:,} more pending"),
         (
             "  95% lower bound",
             percent(auto["lower_bound"]),
@@ -177,6 +193,8 @@ def _show_category_figures(screen: Screen, report: Report) -> None:
         ),
         "<>>>>",
     )
+    if any(f.get("audited") for _, f in scopes):
+        _show_audited_categories(screen, scopes)
     screen.heading("Cost")
     screen.table(
         ("category", "per case", "total", "abstention", "money at risk"),
@@ -204,6 +222,23 @@ def _show_category_figures(screen: Screen, report: Report) -> None:
     )
 
 
+def _show_audited_categories(screen: Screen, scopes: list[tuple[str, Report]]) -> None:
+    counts = ("covered_payments", "drawn", "wrong", "unlabelled")
+    screen.heading("Audited precision")
+    screen.table(
+        ("category", "precision", "95% lower\nbound", "payments", *counts[1:]),
+        (
+            (
+                name,
+                *(audited_cell(f, key) for key in ("precision", "lower_bound")),
+                *(f"{f['audited'][key]:,}" if f["audited"] else "" for key in counts),
+            )
+            for name, f in scopes
+        ),
+        "<>>>>>>",
+    )
+
+
 def show_comparison(screen: Screen, new: Report) -> None:
     old = new["live"]
     show_title(screen, new)
@@ -211,6 +246,7 @@ def show_comparison(screen: Screen, new: Report) -> None:
         return
     screen.line()
     _show_change(screen, old, new)
+    show_audited(screen, new)
     _plot_change(screen, old, new)
     screen.line()
     screen.table(("", "live", "replay", "change"), _compared(old, new), "<>>>")
@@ -286,7 +322,8 @@ def _compared(old: Report, new: Report) -> list[tuple[str, ...]]:
         ("coverage", _coverage(old), _coverage(new), f"{points:+.1f} points" if points else ""),
         changed("total cost, with reviews", old["total_cost"], new["total_cost"]),
         *(changed(name, old["outcomes"][name], new["outcomes"][name]) for name in _WORST_FIRST[:2]),
-        ("auto-applied precision", _precision(old), _precision(new), ""),
+        *((*row, "") for row in _audited_rows(old, new)),
+        (_plain_precision(old, new), _precision(old), _precision(new), ""),
         ("  95% lower bound", *(percent(s["auto_applied"]["lower_bound"]) for s in (old, new)), ""),
         changed("  still pending", old["auto_applied"]["pending"], new["auto_applied"]["pending"]),
         changed("cost per case", old["cost_per_case"], new["cost_per_case"]),

@@ -1,8 +1,10 @@
 """A sweep, for a terminal or a page: the recommendation first, then every threshold."""
 
 import json
+import shlex
 from collections.abc import Callable
 
+from streamgrade.present.audit_report import audited_cell, show_unaudited, show_unlabelled_draws
 from streamgrade.present.charts import Line, Lines
 from streamgrade.present.output import CAUTION, FINE, Screen
 from streamgrade.present.report_frame import show_title, show_versions
@@ -18,14 +20,19 @@ def show_sweep(screen: Screen, sweep: Report) -> None:
         return
     screen.line()
     _show_verdict(screen, sweep)
+    _show_basis(screen, sweep)
     _plot(screen, sweep)
     screen.heading("At each threshold")
+    is_audited = _is_audited(sweep)
     screen.table(
         (
-            *("threshold", "coverage", "total\ncost", "wrong-\nmatch-\nauto", "precision"),
-            *("pending", "if pending are\nwrong / right", "guaranteed"),
+            *("threshold", "coverage", "total\ncost", "wrong-\nmatch-\nauto"),
+            "unweighted\nprecision" if is_audited else "precision",
+            "pending",
+            "audited\nprecision" if is_audited else "if pending are\nwrong / right",
+            "guaranteed",
         ),
-        map(_point_row, sweep["points"]),
+        (_point_row(point, is_audited) for point in sweep["points"]),
         "<>>>>>>>",
     )
     for key, kind in (("categories", "category"), ("by_run", "run")):
@@ -40,8 +47,17 @@ def _cheapest(part: Report) -> Report | None:
     return min(costed, key=lambda p: (p["total_cost"], -p["threshold"]), default=None)
 
 
+def _is_audited(part: Report) -> bool:
+    return any(point["audited"] for point in part["points"])
+
+
+def _precision(point: Report) -> float | None:
+    precision: float | None = (point["audited"] or point["auto_applied"])["precision"]
+    return precision
+
+
 def _best_precision(part: Report) -> float | None:
-    seen = (point["auto_applied"]["precision"] for point in part["points"])
+    seen = map(_precision, part["points"])
     return max((precision for precision in seen if precision is not None), default=None)
 
 
@@ -54,6 +70,17 @@ def _show_verdict(screen: Screen, sweep: Report) -> None:
             f"{percent(best['guaranteed_precision'])} per payment "
             f"(95% confidence; you asked for {percent(wanted)}).",
             FINE,
+        )
+    elif shortfall and _is_audited(sweep):
+        most = max(point["guaranteed_precision"] or 0 for point in sweep["points"])
+        drawn = max(point["audited"]["drawn"] for point in sweep["points"] if point["audited"])
+        needed = shortfall["audited_payments"]
+        screen.line(
+            f"No threshold is shown to reach a precision of {percent(wanted)}; the audit "
+            f"guarantees at most {percent(most)}."
+            + f" It would take a sample with over {needed:,} auto-applied payments, all correct."
+            * (needed > drawn),
+            CAUTION,
         )
     elif shortfall:
         where = "" if shortfall["threshold"] is None else f" at {shortfall['threshold']:g}"
@@ -68,12 +95,12 @@ def _show_verdict(screen: Screen, sweep: Report) -> None:
             "with --until." * pending,
             CAUTION,
         )
-        if (seen := _best_precision(sweep)) is not None and seen < wanted:
-            screen.line(
-                f"The labelled matches reach only {percent(seen)}, so that is unlikely without a "
-                "better agent.",
-                CAUTION,
-            )
+    if shortfall and (seen := _best_precision(sweep)) is not None and seen < wanted:
+        screen.line(
+            f"The labelled matches reach only {percent(seen)}, so that is unlikely without a "
+            "better agent.",
+            CAUTION,
+        )
     if cheapest := _cheapest(sweep):
         screen.line(
             f"The total cost of the graded trials is lowest at {cheapest['threshold']:g}: "
@@ -85,9 +112,34 @@ def _show_verdict(screen: Screen, sweep: Report) -> None:
         screen.line("No trial is graded yet, so only the coverage is known.", CAUTION)
 
 
-def _point_row(point: Report) -> tuple[str, ...]:
+def _show_basis(screen: Screen, sweep: Report) -> None:
+    """Say what the guarantee rests on, at the recommended threshold or else at the lowest."""
+    point = sweep["recommended"] or sweep["points"][0]
+    if not (audited := point["audited"]):
+        if point["auto_applied"]["pending"]:
+            show_unaudited(screen, sweep)
+        return
+    screen.line(
+        f"The guarantee rests on the audit: at {point['threshold']:g}, it drew "
+        f"{audited['drawn']:,} of {counted(audited['covered_payments'], 'auto-applied payment')}, "
+        f"and found {audited['wrong']:,} wrong."
+    )
+    show_unlabelled_draws(screen, audited)
+    if beyond := audited["unproven_beyond"]:
+        newest = sweep["audits"][-1]
+        run = f"--run {shlex.quote(newest['run'])} " if newest["run"] else ""
+        screen.line(
+            f"It counts as wrong {counted(beyond, 'payment')} that no audit could have drawn and "
+            "no label shows to be right. Draw a new audit, or keep to the last one's trials: "
+            f"{run}--since {newest['since']} --until {newest['until']}",
+            CAUTION,
+        )
+
+
+def _point_row(point: Report, is_audited: bool = False) -> tuple[str, ...]:
     auto = point["auto_applied"]
     extremes = (point["precision_if_pending_wrong"], point["precision_if_pending_right"])
+    spread = " / ".join(map(percent, extremes)) if auto["pending"] else ""
     return (
         f"{point['threshold']:g}",
         percent(point["coverage"]),
@@ -95,7 +147,7 @@ def _point_row(point: Report) -> tuple[str, ...]:
         f"{auto['labelled'] - auto['correct']:,}",
         share(auto["correct"], auto["labelled"]),
         f"{auto['pending']:,}",
-        " / ".join(map(percent, extremes)) if auto["pending"] else "",
+        audited_cell(point, "precision") if is_audited else spread,
         percent(point["guaranteed_precision"]),
     )
 
@@ -108,6 +160,8 @@ def _show_parts(screen: Screen, sweep: Report, key: str, kind: str) -> None:
         point, shortfall = part["recommended"] if is_asked else _cheapest(part), part["shortfall"]
         if point:
             threshold, coverage, cost, _, precision, _, _, guaranteed = _point_row(point)
+            if point["audited"]:
+                precision = f"{audited_cell(point, 'precision')} audited"
             rows.append((name, threshold, coverage, cost, precision, guaranteed, ""))
         else:
             needs = f"{shortfall['labelled_matches']:,}" if shortfall else ""
@@ -136,7 +190,7 @@ def _plot(screen: Screen, sweep: Report) -> None:
     ) -> Line:
         return Line(name, list(enumerate(map(value, part["points"]))), dashed)
 
-    precision = [line(name, run, lambda p: p["auto_applied"]["precision"]) for name, run in runs]
+    precision = [line(name, run, _precision) for name, run in runs]
     precision.append(line("guaranteed", sweep, lambda p: p["guaranteed_precision"], dashed=True))
     if wanted := sweep["min_precision"]:
         precision.append(line("asked for", sweep, lambda _: wanted, dashed=True))

@@ -8,7 +8,9 @@ from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.late_calls import with_late_calls
 from streamgrade.events.models import (
+    AuditOpened,
     CallsAdded,
+    CaseDrawn,
     CaseLabelled,
     CaseOpened,
     Event,
@@ -29,6 +31,8 @@ _KINDS = {
     CallsAdded: "late calls",
     CaseLabelled: "label",
     IncidentAcknowledged: "acknowledgement",
+    AuditOpened: "audit",
+    CaseDrawn: "audit draw",
 }
 
 

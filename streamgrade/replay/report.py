@@ -11,6 +11,7 @@ from streamgrade.analysis.match_figures import case_patterns, match_breakdown, t
 from streamgrade.analysis.plugin_figures import plugin_figures, plugin_patterns
 from streamgrade.analysis.sweep import recommend, sweep_points
 from streamgrade.analysis.trials import CATEGORY, MODE, RUN, Trials
+from streamgrade.events.models import AuditOpened
 from streamgrade.events.times import format_time
 from streamgrade.grading.config import MatchConfig, version_of
 from streamgrade.grading.plugin.config import PluginConfig
@@ -120,7 +121,18 @@ def _framed(graded: Graded, versions: Report, figures: Report) -> Report:
         **figures,
     }
     incomplete = incomplete_run_warnings(graded) if graded.logs else []
-    return {"warnings": graded.gaps.warnings() + incomplete + _warnings(report), **report}
+    report = {"warnings": graded.gaps.warnings() + incomplete + _warnings(report), **report}
+    return _with_audits(report, graded)
+
+
+def _with_audits(report: Report, graded: Graded) -> Report:
+    if isinstance(graded.config, MatchConfig):
+        report |= {"audits": [], "audited": None}
+        if any(next(log.all_of(AuditOpened, log.end()), None) for log in graded.logs):
+            from streamgrade.replay.audited import add_audits
+
+            add_audits(report, graded, graded.config)
+    return report
 
 
 def _time(micros: int | None) -> str | None:

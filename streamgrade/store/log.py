@@ -227,6 +227,11 @@ class Log(LogFile):
                 with suppress(BadEventError):
                     yield cast("EventT", self.decode(stored))
 
+    def received_after(self, time: int, first: int, last: int) -> list[int]:
+        """Return the positions, from `first` to `last`, of the events that came after a time."""
+        query = "SELECT position FROM events WHERE position BETWEEN ? AND ? AND received_at > ?"
+        return [position for (position,) in self._query(query, first, last, time)]
+
     def count(self, up_to: int, after: int = 0) -> int:
         query = "SELECT count(*) FROM events WHERE position > ? AND position <= ?"
         return int(self._query(query, after, up_to)[0][0])

@@ -1,11 +1,13 @@
 """Reviewers' match labels, one allocation a row, as label records."""
 
+import logging
 import re
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.problems import quote
 from streamgrade.grading.extract.amounts import read_amount
@@ -13,6 +15,9 @@ from streamgrade.grading.extract.dates import read_date
 from streamgrade.grading.extract.locales import is_currency_code
 from streamgrade.intake.sources import Source
 from streamgrade.intake.tables.reading import Columns, Row, Table, read_table
+
+# The source of an audit's rows starts so.
+AUDIT_SOURCE = "audit "
 
 # What a label says once, on any or all of its rows.
 _OF_THE_LABEL = ("at", "setVersion", "category", "source", "reviewer")
@@ -22,6 +27,9 @@ _COLUMNS = Columns(
     ["invoiceId", "amountMinor", "amount", "currency", *_OF_THE_LABEL, *_OF_THE_ANSWER],
     "Match labels need caseId, invoiceId and amountMinor. For an extractor's gold, pass --config.",
 )
+_ANSWERS = {"invoiceId", "amountMinor", "amount", *_OF_THE_ANSWER}
+# What keeps a spreadsheet from running a cell of a CSV file.
+_FORMULA_GUARD = re.compile(r"^'(?= *[=+@-])")
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "x"), True) | dict.fromkeys(
     ("false", "no", "n", "0"), False
 )
@@ -35,9 +43,27 @@ def match_label_records(source: Source) -> Source:
     cases: dict[tuple[str, str], list[tuple[int, Row]]] = {}
     for line, row in table.rows:
         given = {key: value for key, value in row.items() if value not in ("", None)}
-        cases.setdefault((row["caseId"], str(given.get("setVersion"))), []).append((line, given))
-    records = [(rows[0][0], jsontext.dump(_label(table, rows))) for rows in cases.values()]
+        if _is_of_audit(given) and table.separator:
+            for key in given.keys() & {"caseId", "setVersion"}:
+                given[key] = _FORMULA_GUARD.sub("", given[key])
+        cases.setdefault((given["caseId"], str(given.get("setVersion"))), []).append((line, given))
+    reviewed = [rows for rows in cases.values() if not all(_is_left_open(row) for _, row in rows)]
+    if not reviewed:
+        raise StreamgradeError(
+            f"{source.name} has no answers. Fill in invoiceId and amount, or the kind escalate."
+        )
+    if left := len(cases) - len(reviewed):
+        logging.getLogger(__name__).info(f"Payments of the audit with no answer yet: {left:,}.")
+    records = [(rows[0][0], jsontext.dump(_label(table, rows))) for rows in reviewed]
     return replace(source, records=records)
+
+
+def _is_of_audit(row: Row) -> bool:
+    return str(row.get("source")).startswith(AUDIT_SOURCE)
+
+
+def _is_left_open(row: Row) -> bool:
+    return _is_of_audit(row) and _ANSWERS.isdisjoint(row)
 
 
 def _label(table: Table, rows: list[tuple[int, Row]]) -> dict[str, Any]:
