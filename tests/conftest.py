@@ -9,7 +9,7 @@ import pytest
 
 from streamgrade.cli import run
 from support.processes import ConsumerProcess
-from support.services import Broker
+from support.services import Broker, require
 from support.serving import ServerProcess
 
 
@@ -111,3 +111,12 @@ def broker(tmp_path_factory):
 def kafka(broker):
     """The options that name a new topic."""
     return ["--kafka", broker.address, "--topic", f"topic-{uuid.uuid4().hex[:12]}"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = require("chromium", "install Chromium (apt-get install chromium)")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)

@@ -1,7 +1,6 @@
 """Options that several commands share, and how their values are read."""
 
 import codecs
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -10,7 +9,7 @@ import typer
 
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
-from streamgrade.events.times import SECOND, parse_time
+from streamgrade.events.times import parse_time_or_age
 from streamgrade.present.output import say
 
 if TYPE_CHECKING:
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
     from streamgrade.replay.scope import Selection
 
 T = TypeVar("T")
-
-_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def _checked_threshold(value: float | None) -> float | None:
@@ -122,10 +119,8 @@ def read_selection(run: str | None, since: str | None, until: str | None) -> "Se
 def read_time(option: str, text: str | None, now: int | None = None) -> int | None:
     if text is None:
         return None
-    if age := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([smhdw])", text.strip()):
-        return max(0, (now or now_micros()) - round(float(age[1]) * _SECONDS_IN[age[2]] * SECOND))
     try:
-        return min(max(0, parse_time(text)), parse_time("9999-12-31"))
+        return parse_time_or_age(text, now or now_micros())
     except ValueError:
         raise StreamgradeError(
             f"{option} is {text!r}; expected ISO 8601, such as 2026-04-03 or "

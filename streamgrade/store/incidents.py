@@ -1,7 +1,7 @@
 """A view's incidents: trials that someone should be paged for."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 # `historic` is what a new grader version found in the past. It is listed, and pages nobody.
@@ -47,6 +47,11 @@ class OpenCount(NamedTuple):
 _COLUMNS = ", ".join(Incident._fields)
 
 
+def _having(values: Mapping[str, str]) -> str:
+    assert values.keys() <= set(Incident._fields)
+    return " AND ".join(f"{column} = ?" for column in ("state", *values))
+
+
 class Incidents:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -82,6 +87,27 @@ class Incidents:
     def in_state(self, state: State) -> list[Incident]:
         query = f"SELECT {_COLUMNS} FROM incidents WHERE state = ? ORDER BY known_at, position"
         return [Incident(*row) for row in self._db.execute(query, (state,))]
+
+    def newest(
+        self, state: State, having: Mapping[str, str], before: tuple[int, int, str], limit: int
+    ) -> list[Incident]:
+        """Return those with these values, in descending order of (known_at, position, outcome)."""
+        query = (
+            f"SELECT {_COLUMNS} FROM incidents NOT INDEXED WHERE {_having(having)} "
+            "AND (known_at, position, outcome) < (?, ?, ?) "
+            "ORDER BY known_at DESC, position DESC, outcome DESC LIMIT ?"
+        )
+        rows = self._db.execute(query, (state, *having.values(), *before, limit))
+        return [Incident(*row) for row in rows]
+
+    def count(self, state: State, having: Mapping[str, str]) -> tuple[int, int]:
+        """Return how many have these values, and when the newest became known."""
+        query = (
+            "SELECT count(*), coalesce(max(known_at), 0) FROM incidents NOT INDEXED "
+            f"WHERE {_having(having)}"
+        )
+        count, newest = self._db.execute(query, (state, *having.values())).fetchone()
+        return count, newest
 
     def states_of(self, position: int) -> dict[str, State]:
         query = "SELECT outcome, state FROM incidents WHERE position = ?"

@@ -214,6 +214,22 @@ class Log(LogFile):
     def history(self, case_id: str) -> list[Stored]:
         return self._stored("case_id = ? ORDER BY position", case_id)
 
+    def headers_of(self, case_id: str) -> list[tuple[int, bytes]]:
+        """Return the position and the schema's header of each of a case's events, in order."""
+        query = f"SELECT position, {HEADER} FROM events WHERE case_id = ? ORDER BY position"
+        return self._query(query, case_id)
+
+    def case_ids_from(self, prefix: str, limit: int) -> list[str]:
+        query = (
+            "SELECT DISTINCT case_id FROM events "
+            "WHERE case_id >= ?1 AND case_id < ?1 || x'ff' ORDER BY case_id LIMIT ?2"
+        )
+        return [case_id for (case_id,) in self._query(query, prefix, limit)]
+
+    def case_ids_at(self, positions: Sequence[int]) -> list[str]:
+        query = "SELECT case_id FROM json_each(?) CROSS JOIN events ON position = value"
+        return [case_id for (case_id,) in self._query(query, str(list(positions)))]
+
     def all_of(self, model: type[EventT], up_to: int, after: int = 0) -> Iterator[EventT]:
         """Yield the readable events of a rare kind (not cases, trials or labels), with no scan."""
         header = own_schema(cast("type[Event]", model)).header

@@ -204,6 +204,34 @@ class TrialRows:
             count += len(rows)
         return {name: column[:count] for name, column in columns.items()}
 
+    def newest_first(
+        self,
+        is_wanted: Callable[[Rows], NDArray[np.bool_]],
+        span: tuple[int, int],
+        before: int,
+        among: NDArray[np.int64] | None = None,
+    ) -> Iterator[tuple[int, np.void]]:
+        """Yield the wanted rows with their numbers, going down from the number `before`."""
+        query = "SELECT number, rows FROM pages WHERE number <= ? AND latest >= ? AND earliest < ?"
+        values: list[object] = [before // self._per_page, *span]
+        if among is not None:
+            query += " AND number IN (SELECT value FROM json_each(?))"
+            values.append(str(np.unique(among // self._per_page).tolist()))
+            among = np.sort(among)
+        with closing(self._db.execute(f"{query} ORDER BY number DESC", values)) as stored:
+            while block := stored.fetchmany(_PAGES_IN_CACHE):
+                pages, packed = zip(*reversed(block), strict=True)
+                rows = np.frombuffer(b"".join(packed), self.dtype)
+                if not len(found := np.flatnonzero(is_wanted(rows))):
+                    continue
+                page, place = np.divmod(found, self._per_page)
+                numbers, at = np.array(pages)[page] * self._per_page + place, rows["at"][found]
+                kept = (rows["position"][found] > 0) & (numbers < before)
+                kept &= (at >= span[0]) & (at < span[1])
+                if among is not None:
+                    kept &= among.take(among.searchsorted(numbers), mode="clip") == numbers
+                yield from zip(numbers[kept][::-1].tolist(), rows[found[kept]][::-1], strict=True)
+
     def oldest_pending(self) -> int | None:
         """Return the time of the oldest monitored trial that has no label."""
         query = "SELECT min(oldest_pending) FROM pages WHERE oldest_pending IS NOT NULL"

@@ -12,6 +12,8 @@ from starlette.types import ASGIApp
 
 from streamgrade.web import openapi, records
 from streamgrade.web.guard import HEALTH_PATH, Guard
+from streamgrade.web.pages import routes as pages
+from streamgrade.web.pages.indexing import indexing
 from streamgrade.web.refusals import answer_to
 from streamgrade.web.site import Site
 
@@ -24,9 +26,10 @@ ROUTES: list[BaseRoute] = [
     Route(HEALTH_PATH, _health),
     *records.ROUTES,
     *openapi.ROUTES,
+    *pages.ROUTES,
 ]
 # Each is entered before the first request, and left after the last.
-BACKGROUND: list[Callable[[Site], AbstractAsyncContextManager[object]]] = []
+BACKGROUND: list[Callable[[Site], AbstractAsyncContextManager[object]]] = [indexing]
 
 
 def build_app(site: Site, token: str | None) -> ASGIApp:

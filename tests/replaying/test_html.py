@@ -1,10 +1,8 @@
 """The pages, in a real browser."""
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from support.records import case, label, match, payment, trace
-from support.services import require
 
 HOSTILE = (
     '</td></svg><script>window.ran = 1</script><img src="x" onerror="window.ran = 1">' + "W" * 90
@@ -23,13 +21,6 @@ EXTRACTING = [
     label(HOSTILE, expected={"kind": "fields", "fields": {"vendor": "Acme"}}),
 ]
 EXTRACT = "task: extract\nfields: {vendor: {type: text, costs: {wrong: %d}}}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = require("chromium", "install Chromium (apt-get install chromium)")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.mark.parametrize(

@@ -58,10 +58,10 @@ class ExtractGrader:
         }
 
     def compare(self, trial: TrialRecorded, facts: Facts) -> Cells:
-        return self._comparer.compare(_gold(facts), _output(trial))
+        return self._comparer.compare(gold_of(facts), _output(trial))
 
     def grade(self, trial: TrialRecorded, facts: Facts) -> Grade:
-        return self.grade_document(_gold(facts), _output(trial))
+        return self.grade_document(gold_of(facts), _output(trial))
 
     def grade_document(self, gold: Mapping[str, Any], output: Any) -> Grade:
         cells = self._comparer.compare(gold, output)
@@ -122,7 +122,7 @@ def _values(code: int, gold: Any, predicted: Any) -> str:
     return f": gold {quote(gold)}, predicted {quote(predicted)}{forbidden}"
 
 
-def _gold(facts: Facts) -> dict[str, Any]:
+def gold_of(facts: Facts) -> dict[str, Any]:
     return {
         path: part if type(part) is str else jsontext.parse(part.decode())
         for path, part in (facts.label or {}).items()

@@ -1,0 +1,1 @@
+"""The reviewers' pages: rendered here, with no script and no outside asset."""

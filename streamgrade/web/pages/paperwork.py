@@ -1,0 +1,90 @@
+"""A case's payment and ledger, in the units that finance uses."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from babel.numbers import get_currency_precision
+
+from streamgrade.events.models import CaseOpened
+from streamgrade.events.problems import quote
+from streamgrade.grading.match.policy import Invoice, ledger_of
+from streamgrade.present.text import money
+from streamgrade.web.pages.rendering import as_text, parsed
+
+_MAX_MINOR_UNITS = 10**18
+# 1,250.50, 1 250.50 or 1250,50. What could be read in two ways is read as the pages write it.
+_POINT = re.compile(r"(-?(?:\d+|[1-9]\d{0,2}(?:[, ']\d{3})+))(?:\.(\d+))?", re.ASCII)
+_COMMA = re.compile(r"(-?(?:\d+|[1-9]\d{0,2}(?:[. ']\d{3})+)),(\d{1,2})", re.ASCII)
+
+
+class Paperwork:
+    """Fixtures may have any shape, and a trial may have no case, so any part may be empty."""
+
+    def __init__(self, case: CaseOpened | None) -> None:
+        self.case = case
+        self.payment: dict[str, Any] = payment_of(case)
+        self.currency = currency_in(self.payment)
+        fixtures = parsed(case.fixtures) if case else None
+        self.invoices: dict[str, Invoice] = ledger_of(None, fixtures).invoices or {}
+        customers = fixtures.get("customers") if isinstance(fixtures, dict) else None
+        self._customers = {
+            as_text(customer.get("id")): customer.get("name")
+            for customer in (customers if isinstance(customers, list) else ())
+            if isinstance(customer, dict)
+        }
+
+    @property
+    def paid(self) -> str:
+        return amount(self.payment.get("amountMinor"), self.currency)
+
+    def currency_of(self, invoice_id: str) -> str:
+        """An allocation is in its invoice's currency."""
+        return currency_in(self.invoices.get(invoice_id, {})) or self.currency
+
+    def amount_on(self, invoice_id: str, minor_units: Any) -> str:
+        return amount(minor_units, self.currency_of(invoice_id))
+
+    def customer_of(self, invoice_id: str) -> str:
+        customer = self.invoices.get(invoice_id, {}).get("customerId")
+        return (
+            "" if customer is None else as_text(self._customers.get(as_text(customer)) or customer)
+        )
+
+
+def payment_of(case: CaseOpened | None) -> dict[str, Any]:
+    payment = parsed(case.payment) if case else None
+    return payment if isinstance(payment, dict) else {}
+
+
+def currency_in(record: dict[str, Any]) -> str:
+    currency = record.get("currency")
+    return currency.strip().upper() if isinstance(currency, str) else ""
+
+
+def whole_units(value: Any) -> int | None:
+    is_amount = type(value) in (int, float) and abs(value) <= _MAX_MINOR_UNITS and value % 1 == 0
+    return int(value) if is_amount else None
+
+
+def amount(minor_units: Any, currency: str) -> str:
+    if (units := whole_units(minor_units)) is None:
+        return "" if minor_units is None else quote(minor_units)
+    return money(units, currency) if currency else f"{units:,} minor units"
+
+
+def _places(currency: str) -> int:
+    return get_currency_precision(currency) if currency else 0
+
+
+def as_typed(minor_units: int, currency: str) -> str:
+    return f"{Decimal(minor_units).scaleb(-_places(currency)):,f}"
+
+
+def read_amount(text: str, currency: str) -> int | None:
+    """Return the minor units, or None. Nothing is rounded."""
+    text, places = " ".join(text.split()), _places(currency)
+    found = len(text) < 40 and (_POINT.fullmatch(text) or _COMMA.fullmatch(text))
+    if not found or len(found[2] or "") > places:
+        return None
+    return whole_units(int(re.sub("[,. ']", "", found[1]) + (found[2] or "").ljust(places, "0")))
