@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from streamgrade.present.judged import show_judges
 from streamgrade.present.output import CAUTION, HEADING, Screen
 from streamgrade.present.text import counted, minute, number
 from streamgrade.replay.report import Report
@@ -25,6 +26,8 @@ def show_title(screen: Screen, report: Report) -> None:
 
 
 def show_versions(screen: Screen, report: Report) -> None:
+    """End a report with who graded it: the judges, if any, and the versions."""
+    show_judges(screen, report.get("judges", ()))
     labels = {
         "run": report["runs"],
         "mode": report["modes"],

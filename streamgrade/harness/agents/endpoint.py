@@ -4,7 +4,7 @@ import time
 import urllib.error
 import urllib.request
 from http.client import HTTPException
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from streamgrade.errors import StreamgradeError
@@ -19,6 +19,17 @@ class RequestRefused(Exception):
     """The server is up, and won't take this request as it is."""
 
 
+class OptionNames(NamedTuple):
+    """Where the user sets each of these, for messages."""
+
+    endpoint: str
+    model: str
+    key_variable: str
+
+
+_RUN_OPTIONS = OptionNames("--endpoint", "--model", "--api-key-env")
+
+
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     """urllib would send the key on to wherever a redirect points."""
 
@@ -27,7 +38,8 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 class Endpoint:
-    def __init__(self, base_url: str, key: str) -> None:
+    def __init__(self, base_url: str, key: str, names: OptionNames = _RUN_OPTIONS) -> None:
+        self._names = names
         try:
             parts = urlsplit(base_url)
             is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -35,8 +47,8 @@ class Endpoint:
             is_usable = False
         if not is_usable or "@" in parts.netloc or not base_url.isascii():
             raise StreamgradeError(
-                "--endpoint is not a base URL such as http://127.0.0.1:8080/v1. A key goes in "
-                "the variable that --api-key-env names, never in the URL."
+                f"{names.endpoint} is not a base URL such as http://127.0.0.1:8080/v1. A key goes "
+                f"in the variable that {names.key_variable} names, never in the URL."
             )
         if not (key.isascii() and key.isprintable()):
             raise StreamgradeError("The API key has characters that no header can hold. Reset it.")
@@ -65,13 +77,14 @@ class Endpoint:
         if 300 <= status < 400:
             raise StreamgradeError(
                 f"The endpoint redirects (HTTP {status}), and the key is never sent on. Pass its "
-                "final address as --endpoint."
+                f"final address as {self._names.endpoint}."
             )
         if status in (400, 413, 422):
             raise RequestRefused(said)
         if status != 200:
+            endpoint, model, variable = self._names
             raise StreamgradeError(
-                "Check --endpoint, --model and the key in the variable that --api-key-env names. "
+                f"Check {endpoint}, {model} and the key in the variable that {variable} names. "
                 f"The endpoint answered {said}"
             )
         try:

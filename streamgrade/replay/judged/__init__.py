@@ -1,0 +1,1 @@
+"""Free texts and their stored scores. Nothing here calls a model."""
