@@ -50,8 +50,9 @@ _GRADED_FIELD = [
 _TASKS = [({}, _WRONG_MATCH), ({"task": "extract", "fields": {"a": "text"}}, _GRADED_FIELD)]
 
 
-def commands() -> Iterator[str]:
-    for name, command in get_command(app).commands.items():
+def commands(group: object, prefix: str = "") -> Iterator[str]:
+    for own_name, command in getattr(group, "commands", {}).items():
+        name = prefix + own_name
         arguments = [p.metavar for p in command.params if p.param_type_name == "argument"]
         yield f"\n## {' '.join([name, *arguments])}\n\n{re.sub(r'(?m)^ +', '', command.help)}\n"
         yield "| Option | Meaning |\n|---|---|"
@@ -60,6 +61,7 @@ def commands() -> Iterator[str]:
                 flag = parameter.opts[:1] if parameter.param_type_name == "option" else []
                 usage = " ".join(filter(None, [*flag, parameter.metavar]))
                 yield f"| `{usage}` | {parameter.help} |"
+        yield from commands(command, f"{name} ")
 
 
 def metrics() -> Iterator[str]:
@@ -86,7 +88,7 @@ def _collected(settings: object, records: Sequence[object]) -> list[Metric]:
 
 def pages() -> dict[Path, str]:
     """Return each page as it should be: its own introduction, then the generated part."""
-    generated = {DOCS / "commands.md": commands(), DOCS / "metrics.md": metrics()}
+    generated = {DOCS / "commands.md": commands(get_command(app)), DOCS / "metrics.md": metrics()}
     schemas = {
         DOCS.parent / "schemas" / "http" / name: json.dumps(document, indent=2) + "\n"
         for name, document in DOCUMENTS.items()

@@ -21,6 +21,8 @@ from streamgrade.events.models import (
     LogEnd,
     RetentionSet,
     Stratum,
+    TextJudged,
+    TextReviewed,
     ToolCall,
     TrialRecorded,
 )
@@ -32,8 +34,11 @@ HEAD = {"id": "t", "case_id": "c€", "at": now_micros()}
 TRIAL = TrialRecorded(
     **HEAD, calls=[{"name": "get_customer"}], final="{}", threshold=0.9, auto_applied=False
 )
+ABOUT = HEAD | {"run": "r", "trial_id": "t", "field": "", "evidence": "e"}
 EVENTS = [
     TRIAL,
+    TextJudged(**ABOUT, model="m", prompt_version="p", met=["a"], unmet=[], cost_usd=0.1),
+    TextReviewed(**ABOUT, passed=True),
     CaseDrawn(**HEAD, set_version="", category="fx", chance=0.25),
     AuditOpened(
         **HEAD | dict.fromkeys(("since", "until", "received_by", "trials"), 4),

@@ -19,6 +19,7 @@ from streamgrade.cli import (
     gates,
     incidents,
     ingest,
+    judge,
     reports,
     running,
     serve,
@@ -65,6 +66,7 @@ for command in (
     export.export,
 ):
     app.command()(command)
+app.add_typer(judge.app)
 
 
 class _Saying(logging.Handler):

@@ -22,6 +22,8 @@ from streamgrade.events.models import (
     Event,
     IncidentAcknowledged,
     RetentionSet,
+    TextJudged,
+    TextReviewed,
     TrialRecorded,
     unchecked,
     validator_of,
@@ -40,6 +42,8 @@ SCHEMA_FILES: dict[type[Event], str] = {
     RetentionSet: "retention_set.avsc",
     AuditOpened: "audit_opened.avsc",
     CaseDrawn: "case_drawn.avsc",
+    TextJudged: "text_judged.avsc",
+    TextReviewed: "text_reviewed.avsc",
 }
 
 

@@ -148,6 +148,27 @@ class CaseDrawn(BaseEvent):
     chance: Annotated[Probability, Field(gt=0)]
 
 
+class AboutText(BaseEvent):
+    run: Name
+    trial_id: Name
+    field: OptionalName
+    evidence: Name
+
+
+class TextJudged(AboutText):
+    model: Name
+    prompt_version: Name
+    met: list[Name]
+    unmet: list[Name]
+    reason: str = ""
+    failure: OptionalName = ""
+    cost_usd: Measure | None = None
+
+
+class TextReviewed(AboutText):
+    passed: bool
+
+
 Event = (
     CaseOpened
     | TrialRecorded
@@ -158,6 +179,8 @@ Event = (
     | RetentionSet
     | AuditOpened
     | CaseDrawn
+    | TextJudged
+    | TextReviewed
 )
 EventT = TypeVar("EventT", bound=Event)
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streamgrade.events.problems import quote
+from streamgrade.present.judged import score_line
 from streamgrade.present.output import DANGER, HEADING, Screen
 from streamgrade.present.text import counted, minute
 
 _VALUE_CHARS = 400
-_SHOWN_ELSEWHERE = {"kind", "at", "id", "outcome", "reason", "calls", "incidents"}
+_SHOWN_ELSEWHERE = {"kind", "at", "id", "outcome", "reason", "calls", "incidents", "judge"}
 
 
 def show_incidents(
@@ -66,6 +67,8 @@ def show_story(screen: Screen, story: dict[str, Any]) -> None:
 def _details(event: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "reason" in event:
         yield "why", event["reason"]
+    for score in event.get("judge", ()):
+        yield "judge", score_line(score)
     for call in event.get("calls", ()):
         refusal = f" (refused: {call['rejectedByPolicy']})" if "rejectedByPolicy" in call else ""
         yield "call", f"{call['name']} {quote(call.get('args'), _VALUE_CHARS)}{refusal}"

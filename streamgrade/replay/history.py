@@ -8,6 +8,7 @@ from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.late_calls import with_late_calls
 from streamgrade.events.models import (
+    AboutText,
     AuditOpened,
     CallsAdded,
     CaseDrawn,
@@ -90,6 +91,7 @@ def case_story(views: Sequence[View], case_id: str) -> dict[str, Any]:
     case = CaseFile()
     events: list[dict[str, Any]] = []
     trials = []
+    is_judged = False
     late_calls: dict[int, list[CallsAdded]] = {}
     for stored in history:
         try:
@@ -99,6 +101,9 @@ def case_story(views: Sequence[View], case_id: str) -> dict[str, Any]:
         except BadEventError as error:
             at = format_time(stored.received_at)
             events.append({"kind": "dead letter", "at": at, "reason": str(error)})
+            continue
+        if isinstance(event, AboutText):
+            is_judged = True
             continue
         events.append(_as_record(event))
         if isinstance(event, TrialRecorded):
@@ -111,6 +116,12 @@ def case_story(views: Sequence[View], case_id: str) -> dict[str, Any]:
         record["outcome"], record["reason"] = view.grader.explain(trial, facts)
         record["category"] = facts.category
         record["incidents"] = view.incidents.states_of(position)
+    if is_judged:
+        from streamgrade.replay.judged.scores import scores_by_trial
+
+        scores = scores_by_trial([each.log for each in views], view.log, history)
+        for position, _, record in trials:
+            record["judge"] = scores.get(position, [])
     return {"case": case_id, "events": events}
 
 

@@ -11,7 +11,7 @@ from streamgrade.analysis.match_figures import case_patterns, match_breakdown, t
 from streamgrade.analysis.plugin_figures import plugin_figures, plugin_patterns
 from streamgrade.analysis.sweep import recommend, sweep_points
 from streamgrade.analysis.trials import CATEGORY, MODE, RUN, Trials
-from streamgrade.events.models import AuditOpened
+from streamgrade.events.models import AuditOpened, TextJudged
 from streamgrade.events.times import format_time
 from streamgrade.grading.config import MatchConfig, version_of
 from streamgrade.grading.plugin.config import PluginConfig
@@ -22,7 +22,20 @@ from streamgrade.replay.reading import Graded
 Report = dict[str, Any]
 
 
-def build_report(graded: Graded, max_cases: int, twin: Report | None = None) -> Report:
+def build_report(graded: Graded, max_cases: int) -> Report:
+    return _graded_report(graded, max_cases) | _judges(graded)
+
+
+def _judges(graded: Graded) -> Report:
+    logs = zip(graded.logs, graded.positions, strict=False)
+    if not any(next(log.all_of(TextJudged, up_to), None) for log, up_to in logs):
+        return {}
+    from streamgrade.replay.judged.figures import judge_figures
+
+    return {"judges": judge_figures(graded)}
+
+
+def _graded_report(graded: Graded, max_cases: int, twin: Report | None = None) -> Report:
     trials, config, versions = graded.trials, graded.config, graded.trials.versions()
     if not isinstance(config, MatchConfig | PluginConfig):
         from streamgrade.replay.fields import extract_part
@@ -61,7 +74,7 @@ def build_comparison(
         report["field_flips"] = shared_field_flips(old, new)
     report["flipped_trials"] = [trial | {"at": format_time(trial["at"])} for trial in flipped]
     shares_grades = old.trials["position"] is new.trials["position"]
-    return report | {"live": build_report(old, 0, report if shares_grades else None)}
+    return report | {"live": _graded_report(old, 0, report if shares_grades else None)}
 
 
 def build_sweep(

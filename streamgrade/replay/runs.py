@@ -17,7 +17,7 @@ from streamgrade.analysis.trials import CATEGORY, Trials
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
 from streamgrade.events.digests import ledger_digest, short_digest
-from streamgrade.events.models import CaseOpened, IncidentAcknowledged, TrialRecorded
+from streamgrade.events.models import AboutText, CaseOpened, IncidentAcknowledged, TrialRecorded
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.events.times import format_time
 from streamgrade.grading.casefile import CaseFile
@@ -215,5 +215,5 @@ def _suspect_arrivals(
             if isinstance(event, TrialRecorded):
                 if event.run == run:
                     yield letter.received_at
-            elif not isinstance(event, IncidentAcknowledged) and event.case_id in cases:
+            elif not isinstance(event, IncidentAcknowledged | AboutText) and event.case_id in cases:
                 yield letter.received_at
