@@ -15,6 +15,7 @@ from streamgrade.cli import (
     consume,
     decisions,
     demo,
+    erasing,
     export,
     gates,
     incidents,
@@ -64,6 +65,8 @@ for command in (
     versions.runs,
     versions.replays,
     export.export,
+    erasing.erase,
+    erasing.retention,
 ):
     app.command()(command)
 app.add_typer(judge.app)

@@ -53,6 +53,7 @@ def consume(
     is served until the new one has caught up. If a consumer is running, it makes that switch.
     """
     with stop_requests() as stop, ExitStack() as resources:
+        from streamgrade.erasure.upkeep import Upkeep
         from streamgrade.intake.recorder.sweeper import sweeping
         from streamgrade.intake.sinks import target_of
         from streamgrade.progress import progress_bar
@@ -78,6 +79,7 @@ def consume(
             feed = KafkaFeed(opened, target, group, accept_data_loss)
         consumer = resources.enter_context(closing(Consumer(opened, wanted, feed, serves)))
         resources.enter_context(sweeping(store, target))
+        upkeep = resources.enter_context(closing(Upkeep(consumer, target)))
         consumer.follow_assignment()
         if serves:
             from streamgrade.stream.metrics.endpoint import serving
@@ -90,6 +92,7 @@ def consume(
             last_contact = time.monotonic()
             while not stop and not consumer.is_caught_up:
                 consumer.step()
+                upkeep.step()
                 status = consumer.status
                 bar.total = consumer.graded + consumer.backlog
                 bar.update(consumer.graded - bar.n)
@@ -99,8 +102,11 @@ def consume(
                     last_contact = time.monotonic()
                 elif once and time.monotonic() - last_contact > _ONCE_PATIENCE_SECONDS:
                     raise StreamgradeError(status.outage)
-        while not stop and not once:
+        while not stop and not (once and upkeep.is_done()):
             consumer.step()
+            upkeep.step()
+        if once and upkeep.problem:
+            raise StreamgradeError("Graded, but gave up erasing. Mend that, and run this again.")
         status = consumer.status
         if not stop and len(status.partitions) < status.partition_count:
             say(

@@ -80,6 +80,7 @@ def ingest(
         if restored.dead_letters:
             fate = "left out" if target else "kept"
             say(f"{counted(restored.dead_letters, 'dead letter')} {fate}.")
+        say_erased(restored.erased)
         return
     with (
         opened_inputs(files, gold, pred, current, encoding) as sources,
@@ -101,6 +102,7 @@ def ingest(
         print(f"Read {kinds}. Stored {appended.new:,}; already had {appended.already_had:,}.")
     advice = "give new predictions a new --run" if pred else "see `streamgrade dead-letters`"
     say_conflicts(appended.dead_letters, advice)
+    say_erased(appended.erased)
     for option, given, others in (
         ("run", run, census.other_runs),
         ("mode", mode, census.other_modes),
@@ -126,6 +128,11 @@ def say_rejects(staged: "Staged", kept_in: Path | None) -> None:
         kept = f"; they are kept in {kept_in}" if kept_in else ""
         say("\n".join(staged.rejects.first_reasons))
         say(f"Skipped {counted(staged.rejects.count, 'bad record')}{kept}.")
+
+
+def say_erased(count: int) -> None:
+    if count:
+        say(f"Dropped {counted(count, 'record')} of cases that were erased or have expired.")
 
 
 def say_conflicts(count: int, advice: str) -> None:

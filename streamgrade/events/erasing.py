@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from io import BytesIO
 
@@ -10,9 +11,14 @@ from fastavro import schemaless_reader
 
 from streamgrade.events.codec import HEADER_BYTES, MARKER
 
-_VALUE = rb"""["']\s*:\s*("(?:[^"\\]|\\.){0,2000}"|'[^']{0,2000}'|-?\d{1,300})"""
+# Returns those of the case ids that have been erased.
+ErasedAmong = Callable[[Collection[str]], set[str]]
+
+_TEXT = rb'"(?:[^"\\]|\\.){0,2000}+"'
+_VALUE = rb"""["']\s*:\s*(%b|'[^']{0,2000}'|-?\d{1,300})""" % _TEXT
 _CASE_IDS = re.compile(rb"""["']case[ _-]?id""" + _VALUE, re.IGNORECASE).findall
 _IDS = re.compile(rb"""["']id""" + _VALUE, re.IGNORECASE).findall
+_TEXTS = re.compile(_TEXT).findall
 _CELLS = re.compile(r"[,;\t|]").split
 # Confluent's framing: a zero byte and a schema's number.
 _CONFLUENT_HEADER_BYTES = 5
@@ -36,7 +42,8 @@ def cases_named_in(message: bytes) -> set[str]:
             return {str(named)}
     if values := _CASE_IDS(message) or _IDS(message):
         return set(map(_unquoted, values))
-    return {cell.strip().strip("\"'") for cell in _CELLS(message.decode(errors="replace"))}
+    cells = {cell.strip().strip("\"'") for cell in _CELLS(message.decode(errors="replace"))}
+    return cells | set(map(_unquoted, _TEXTS(message)))
 
 
 def _unquoted(value: bytes) -> str:

@@ -1,6 +1,7 @@
 """A run's events on their way to the log, and what an earlier try at the run left there."""
 
 import hashlib
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 
@@ -22,6 +23,8 @@ from streamgrade.store import database
 from streamgrade.store.directory import Store
 from streamgrade.store.log import BATCH_EVENTS, Log
 from streamgrade.stream.kafka.target import Target
+
+logger = logging.getLogger(__name__)
 
 # Beyond this, the list of ids could crowd a trial out of the size limit.
 _MAX_LISTED_CASES = 10_000
@@ -77,6 +80,7 @@ class Recording:
         openings = [self._entry(jsontext.dump(case.record)) for case in self._cases]
         for opening in openings:
             self._refuse_changed_case(opening)
+        self._warn_of_erased([opening.case_id for opening in openings])
         jobs, unconfirmed = [], []
         for job in self._all_jobs():
             case_id, identity = job.fields["caseId"], self._identity(job.number)
@@ -159,6 +163,15 @@ class Recording:
             )
         self.recorded += 1
         self.spent_usd += trial.cost_usd or 0
+
+    def _warn_of_erased(self, case_ids: list[str]) -> None:
+        if erased := {case_id for log in self._logs for case_id in log.erased_among(case_ids)}:
+            logger.warning(
+                "Cases of the set that were erased from this store: %d, such as %s. Their trials "
+                "are dropped, so the run will be incomplete. Take them out of the set.",
+                len(erased),
+                quote(min(erased)),
+            )
 
     def _refuse_changed_case(self, opening: Entry) -> None:
         """A changed case would regrade the earlier runs against a ledger that they never saw."""

@@ -1,6 +1,7 @@
 """Where writers send events: a store's own log, or the topic that feeds it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -28,9 +29,26 @@ def target_of(
     return choose_target(hosts, topic, config_file, remembered)
 
 
-def open_sink(root: Path, target: Target | None) -> Sink:
+def open_sink(root: Path, target: Target | None, may_read_log: bool = True) -> Sink:
     if target is None:
         return Store.open_for_writing(root).open_log()
     from streamgrade.stream.kafka.sink import KafkaSink
 
-    return KafkaSink(target)
+    return _Screened(KafkaSink(target), root) if may_read_log else KafkaSink(target)
+
+
+class _Screened:
+    """Keeps the records of cases that this store knows to be erased out of the topic."""
+
+    def __init__(self, sink: Sink, root: Path) -> None:
+        self.max_event_bytes = sink.max_event_bytes
+        self.close = sink.close
+        self._sink = sink
+        self._root = root
+
+    def append(self, entries: Sequence[Entry]) -> Appended:
+        if not (Store.exists(self._root) and (store := Store(self._root)).has_erasures()):
+            return self._sink.append(entries)
+        erased = store.erased_among({entry.case_id for entry in entries})
+        kept = [entry for entry in entries if entry.case_id not in erased]
+        return replace(self._sink.append(kept), erased=len(entries) - len(kept))

@@ -1,5 +1,6 @@
 """A replay on a Dask cluster. Each worker reads a partition from Kafka and grades it both ways."""
 
+from collections import deque
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from streamgrade.replay.gaps import Gaps
 from streamgrade.replay.reading import Graded, open_workspace, require_run
 from streamgrade.replay.regrade import Question
 from streamgrade.store.directory import Store
+from streamgrade.store.log_erasing import LogEraser
 from streamgrade.stream.kafka.copying import copy_partition, partition_ends
 from streamgrade.stream.kafka.target import Target
 
@@ -105,6 +107,10 @@ def _share_of(
             store.add_schema(text)
         with closing(store.open_log(partition)) as log:
             copy_partition(target, partition, end, log)
+        if store.has_erasures():
+            with closing(LogEraser(store.log_path(partition))) as eraser:
+                eraser.remove_from_copy(eraser.erased_among)
+                deque(eraser.remove_erased_letters(), 0)
         # The cluster spreads the partitions, so the units of one are run in turn.
         with open_workspace(store, workers=1) as workspace:
             old = regrade.grade_once(workspace, Question(live, question.selection, None, False))

@@ -43,6 +43,8 @@ class Plan(msgspec.Struct):
     gaps: Gaps
     units: list[Unit]
     is_done: bool = False
+    # The last erasure that each partition had been through when the kept parts were made.
+    erased: dict[int, int] = {}
 
 
 class SavedReplay:
@@ -86,6 +88,10 @@ class SavedReplay:
             raise StreamgradeError(f"There is no replay {self.name}. See `streamgrade replays`.")
         with self.held():
             shutil.rmtree(self._folder)
+
+    def drop_parts(self) -> None:
+        for path in self._folder.glob("*.npz"):
+            path.unlink()
 
     def shelf(self, version: str, reuses_live: bool) -> "Shelf":
         return Shelf(self, version, reuses_live)

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -71,10 +72,21 @@ class Store:
         return sorted(int(path.stem) for path in (self.root / "log").glob("[0-9]*.db"))
 
     def open_log(self, partition: int = 0) -> Log:
-        return Log(self.root / "log" / f"{partition}.db", self.decoder, self._raise_format)
+        return Log(self.log_path(partition), self.decoder, self._raise_format)
+
+    def log_path(self, partition: int) -> Path:
+        return self.root / "log" / f"{partition}.db"
 
     def has_erasures(self) -> bool:
         return bool(self.settings()["format"] >= ERASED_FORMAT)
+
+    def erased_among(self, case_ids: Collection[str]) -> set[str]:
+        erased: set[str] = set()
+        # Every partition gets every erasure, but the copy of one that has moved may be behind.
+        for partition in self.partitions() if self.has_erasures() else ():
+            with closing(self.open_log(partition)) as log:
+                erased |= log.erased_among(case_ids)
+        return erased
 
     def _raise_format(self) -> None:
         if not self.has_erasures():

@@ -33,26 +33,24 @@ def scrub(path: Path, turn: Callable[[], AbstractContextManager[object]]) -> Ite
     Nobody else may write during a `turn`.
     """
     first = 2
-    with closing(database.connect(path, "FULL")) as db:
-        descriptor = _descriptor_of(path)
-        if not _has_plain_pages(descriptor):
-            with turn():
+    is_rewritten = False
+    # A view may be deleted, or built anew, between two slices.
+    while path.exists():
+        with turn(), closing(database.connect(path, "FULL")) as db:
+            descriptor = _descriptor_of(path)
+            if not is_rewritten and not _has_plain_pages(descriptor):
                 db.execute("VACUUM")
-            first = _MAX_PAGES
-        db.execute(f"PRAGMA busy_timeout = {_READER_PATIENCE_MS}")
-        while True:
-            with turn():
-                # This also makes every other connection drop the pages that it has cached.
-                is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-                if not is_busy:
-                    pages = os.fstat(descriptor).st_size // _PAGE_BYTES
-                    end = min(first + _SLICE_PAGES, pages + 1, _MAX_PAGES)
-                    _zero_unused(descriptor, range(first, end))
-                    first += _SLICE_PAGES
-                    if first > min(pages, _MAX_PAGES):
-                        break
-            yield not is_busy
-        os.fsync(descriptor)
+                is_rewritten = True
+            db.execute(f"PRAGMA busy_timeout = {_READER_PATIENCE_MS}")
+            # This also makes every other connection drop the pages that it has cached.
+            is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+            if not is_busy:
+                end = 0 if is_rewritten else os.fstat(descriptor).st_size // _PAGE_BYTES + 1
+                _zero_unused(descriptor, range(first, min(first + _SLICE_PAGES, end)))
+                first += _SLICE_PAGES
+                if first >= end:
+                    return os.fsync(descriptor)
+        yield not is_busy
 
 
 def release_deleted() -> None:

@@ -1,9 +1,10 @@
-"""Deleting from a log's file. Only the holder of the partition's consumer lock does it."""
+"""Deleting from a log's file. A case must leave the views before it leaves the log."""
 
 import json
 from collections.abc import Collection, Iterator
 
 from streamgrade.events.codec import own_schema
+from streamgrade.events.erasing import ErasedAmong
 from streamgrade.events.models import EVERY_CASE, CasesErased, RetentionSet
 from streamgrade.store.incidents import Incident
 from streamgrade.store.log_file import HEADER, LogFile
@@ -49,11 +50,19 @@ class LogEraser(LogFile):
         return self._query(query, *(own_schema(m).header for m in (CasesErased, RetentionSet)))
 
     def remove_events(self, positions: Collection[int]) -> None:
-        # The last one stays whatever it is, or SQLite would give its position to the next.
+        # The last one stays, or SQLite would give its position to the next. It is the erasure or
+        # a later event, unless a writer of an earlier release has got past the erasure.
+        self._delete(positions, "AND position < (SELECT max(position) FROM events)")
+
+    def remove_from_copy(self, erased_among: ErasedAmong) -> None:
+        """Remove erased cases at once, from a log that no view follows."""
+        for case_ids in self.case_ids():
+            self._delete(self.positions_of(erased_among(case_ids)))
+
+    def _delete(self, positions: Collection[int], condition: str = "") -> None:
         with self._writing():
             self._db.execute(
-                f"DELETE FROM events WHERE position {_AMONG} "
-                "AND position < (SELECT max(position) FROM events)",
+                f"DELETE FROM events WHERE position {_AMONG} {condition}",
                 (json.dumps(list(positions)),),
             )
 
@@ -80,7 +89,9 @@ class LogEraser(LogFile):
                     "UPDATE handovers SET incidents = ? WHERE number = ?",
                     (json.dumps([incident._asdict() for incident in kept]), number),
                 )
-            self._db.execute("UPDATE erasing SET removed = ?, is_scrubbed = 0", (through,))
+            self._db.execute(
+                "UPDATE erasing SET removed = max(removed, ?), is_scrubbed = 0", (through,)
+            )
 
     def note_scrubbed(self, through: int) -> None:
         with self._writing():

@@ -48,7 +48,7 @@ class ViewEraser(View):
             self._db.execute(ERASED_TABLE)
         with self.writing():
             self._drop_unused_names()
-            self._db.execute("UPDATE erased SET position = ?", (through,))
+            self._db.execute("UPDATE erased SET position = max(position, ?)", (through,))
 
     def _drop_unused_names(self) -> None:
         """A run or a category that only erased cases had must leave the metrics, and the file."""

@@ -6,6 +6,7 @@ import time
 from streamgrade.errors import StreamgradeError
 from streamgrade.grading.config import Config, plugins_of, reads_same_labels
 from streamgrade.store.directory import Store
+from streamgrade.store.log import Log
 from streamgrade.stream.feeds import Feed
 from streamgrade.stream.partition import LivePartition
 from streamgrade.stream.status import PartitionStatus, Status, Version
@@ -62,6 +63,11 @@ class Consumer:
         )
 
     @property
+    def logs(self) -> dict[int, Log]:
+        """The logs of the partitions whose locks it holds."""
+        return {number: partition.log for number, partition in self._partitions.items()}
+
+    @property
     def backlog(self) -> int:
         return sum(self._lag(n, p.lane.position) for n, p in self._partitions.items())
 
@@ -71,8 +77,7 @@ class Consumer:
 
     def step(self) -> None:
         self.follow_assignment()
-        logs = {number: partition.log for number, partition in self._partitions.items()}
-        self._feed.pull(logs, _IDLE_SECONDS if self._is_idle else 0)
+        self._feed.pull(self.logs, _IDLE_SECONDS if self._is_idle else 0)
         graded = {}
         for number, partition in self._partitions.items():
             if self._feed.has_history(number):

@@ -15,6 +15,7 @@ from streamgrade.intake.sinks import Sink, open_sink, target_of
 from streamgrade.intake.sources import Source
 from streamgrade.store.locks import turn_to_write
 from streamgrade.store.log import Log
+from streamgrade.store.log_records import Appended
 from streamgrade.stream.kafka.target import Target
 
 logger = logging.getLogger("streamgrade.recorder")
@@ -67,8 +68,10 @@ class Delivery:
 
     def _send(self, records: Iterable[tuple[int, str]]) -> None:
         if self._sink is None:
-            self._sink = open_sink(self._root, self._target or target_of(self._root))
-        sink, rejects, conflicts = self._sink, Rejects(), 0
+            # A fork doesn't wait for a delivery to Kafka, so that must open no SQLite file.
+            target = self._target or target_of(self._root)
+            self._sink = open_sink(self._root, target, may_read_log=self._target is None)
+        sink, rejects, appended = self._sink, Rejects(), Appended()
         defaults = Defaults(now_micros(), max_event_bytes=sink.max_event_bytes)
         for batch in entry_batches(
             convert_here(chunked(records), defaults),
@@ -76,7 +79,7 @@ class Delivery:
             lambda _, text, reason: rejects.add("Recorder", text, reason),
             Census(),
         ):
-            conflicts += sink.append(batch).dead_letters
+            appended.add(sink.append(batch))
         if kept_in := rejects.save(self._root):
             # The reasons quote the values, which may be payment data.
             logger.error(
@@ -84,7 +87,9 @@ class Delivery:
                 rejects.count,
                 kept_in,
             )
-        if conflicts:
+        if appended.erased:
+            logger.warning("streamgrade: Records of erased cases, dropped: %d.", appended.erased)
+        if conflicts := appended.dead_letters:
             logger.error(
                 "Trials that reuse a trial_id with other content: %d. The first of each stands; "
                 "see `streamgrade dead-letters`.",

@@ -1,0 +1,1 @@
+"""Removing cases from a store: on request, and by the retention rule."""
