@@ -10,7 +10,7 @@ from streamgrade.clock import now_micros
 from streamgrade.erasure.announcing import announce, erasures
 from streamgrade.erasure.holders import forget_everywhere
 from streamgrade.erasure.removing import Job
-from streamgrade.events.models import RetentionSet, TrialRecorded
+from streamgrade.events.models import AuditOpened, RetentionSet, TrialRecorded
 from streamgrade.events.problems import BadEventError
 from streamgrade.events.times import SECOND
 from streamgrade.store.directory import Store
@@ -113,7 +113,8 @@ def _has_expired(history: list[Stored], log: Log, cutoff: int) -> bool:
             if stored.received_at >= cutoff:
                 return False
             continue
-        if event.at >= cutoff:
+        # An audit names no payment, and its drawn cases may outlast it.
+        if event.at >= cutoff or type(event) is AuditOpened:
             return False
         if type(event) is TrialRecorded:
             is_monitored |= event.mode != "offline"
