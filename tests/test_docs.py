@@ -59,6 +59,7 @@ def run_examples(page, folder):
             ],
         ),
         ("docs/http.md", ['{"accepted":2}', "1/1 missed-match"]),
+        ("docs/privacy.md", ["Erased 1 case, with 2 events", "No byte of the payer", "90 days"]),
         ("docs/tables.md", ["2 labels. Stored 2"]),
         ("docs/plugins.md", ["Passed: 50.0% (1/2)"]),
         ("docs/records.md", ["1/1 missed-match"]),

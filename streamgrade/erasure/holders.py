@@ -9,6 +9,8 @@ from streamgrade.events.erasing import ErasedAmong
 from streamgrade.intake import rejects
 from streamgrade.intake.recorder import leftovers
 from streamgrade.replay import named
+from streamgrade.review.judge import state as judge_state
+from streamgrade.store import word_index
 from streamgrade.store.locks import turn_to_write
 
 # Each removes what it has of erased cases, and, given a time, whatever is older. It may be called
@@ -18,6 +20,8 @@ HOLDERS: tuple[Callable[[Path, ErasedAmong, int | None], None], ...] = (
     rejects.forget,
     journals.forget,
     named.forget,
+    word_index.forget,
+    judge_state.forget,
 )
 
 
