@@ -186,6 +186,17 @@ def test_a_running_consumer_grades_what_is_posted(start_consumer, start_server):
     assert "No consumer" not in server.output
 
 
+def test_a_retry_brings_no_erased_case_back(cli, start_server):
+    server, private = start_server(), trial("gone", final="Paid by Zebedee Quill")
+    server.post(private)
+    cli("erase", "--case", "gone")
+    server.post(private, trial("kept"))
+    assert graded(cli) == {"pending": 1}
+    assert "Dropped 1 record" in server.output
+    files = (path for path in cli.store.rglob("*") if path.is_file())
+    assert not any(b"Zebedee" in path.read_bytes() for path in files)
+
+
 def test_nothing_is_acknowledged_into_a_log_that_nobody_will_read(cli, start_server):
     server = start_server()
     Store(cli.store).update_settings(kafka={"hosts": "127.0.0.1:1", "topic": "t"})
