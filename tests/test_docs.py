@@ -60,6 +60,7 @@ def run_examples(page, folder):
         ),
         ("docs/http.md", ['{"accepted":2}', "1/1 missed-match"]),
         ("docs/privacy.md", ["Erased 1 case, with 2 events", "No byte of the payer", "90 days"]),
+        ("docs/audit.md", ["need a label", "Audited precision", "rests on the audit"]),
         ("docs/tables.md", ["2 labels. Stored 2"]),
         ("docs/plugins.md", ["Passed: 50.0% (1/2)"]),
         ("docs/records.md", ["1/1 missed-match"]),

@@ -16,7 +16,7 @@ from streamgrade.analysis.statistics import lower_bound
 
 # The part of the risk that goes to the labels themselves, which say more once nearly all are in.
 _CENSUS_SHARE = 0.1
-_BISECTIONS = 40
+_BISECTIONS = 32
 
 
 def audited_bound(

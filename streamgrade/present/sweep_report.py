@@ -78,7 +78,7 @@ def _show_verdict(screen: Screen, sweep: Report) -> None:
         screen.line(
             f"No threshold is shown to reach a precision of {percent(wanted)}; the audit "
             f"guarantees at most {percent(most)}."
-            + f" It would take a sample with over {needed:,} auto-applied payments, all correct."
+            + f" It would take a sample with about {needed:,} auto-applied payments, all correct."
             * (needed > drawn),
             CAUTION,
         )

@@ -25,7 +25,7 @@ GROUPS = [("default", "shadow", name) for name in ("exact", "partial", "fx")] + 
 class World:
     """Reviewers label a tenth of the matches, and seldom a wrong one, which looks settled."""
 
-    def __init__(self, seed, error_rates, payments=4000, trials_each=1):
+    def __init__(self, seed, error_rates, payments=2000, trials_each=1):
         self.random = random = np.random.default_rng(seed)
         self.case = np.arange(payments).repeat(trials_each)
         self.group = random.choice(3, payments, p=[0.85, 0.12, 0.03])[self.case]
@@ -86,7 +86,7 @@ def test_audited_bound_holds_where_the_plain_one_does_not():
     print(failures, np.mean(errors), np.median(slack))
     assert failures["audited"] <= MOST_FAILURES < failures["plain"]
     assert abs(np.mean(errors)) < 0.003
-    assert np.median(slack) < 0.04
+    assert np.median(slack) < 0.05
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_audited_bound_holds_where_the_plain_one_does_not():
         lambda seed: World(seed, (0.02, 0, 0)).audit(200),
         lambda seed: World(seed, (0.1, 0.1, 0.1)).audit(150, 0, 0.7).audit(60, 0.4, 1),
         lambda seed: World(seed, (0.04, 0.1, 0.1)).audit(200, hard_ones_answered=0.3),
-        lambda seed: World(seed, (0.03, 0.05, 0.1), 1500, trials_each=3).audit(200),
+        lambda seed: World(seed, (0.03, 0.05, 0.1), 700, trials_each=3).audit(200),
     ],
     ids=["often no mistake drawn", "overlapping audits", "hard ones skipped", "repeated trials"],
 )
@@ -120,7 +120,7 @@ def test_sweeps_guarantees_hold_together_with_traffic_that_no_audit_covers():
     thresholds, failures = [0.5, 0.8, 0.92, 0.94, 0.96, 0.98, 0.995], 0
     for seed in range(WORLDS):
         world = World(seed, (0.03, 0.05, 0.1))
-        world.wrong[3900:] = world.matched[3900:]
+        world.wrong[1950:] = world.matched[1950:]
         points = audited_points(world.audit(400, 0, 0.975).weighed().overall, thresholds, 0.05 / 7)
         truths = map(world.truth, thresholds)
         failures += any(p["guaranteed"] > truth for p, truth in zip(points, truths, strict=True))

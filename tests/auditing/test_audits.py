@@ -1,4 +1,5 @@
 import csv
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -6,7 +7,8 @@ from contextlib import closing
 import pytest
 from openpyxl import load_workbook
 
-from streamgrade.events.models import AuditOpened
+from streamgrade.events.codec import own_schema
+from streamgrade.events.models import AuditOpened, CaseDrawn
 from streamgrade.review.audit_drawing import Drawn
 from streamgrade.store.directory import Store
 from support.records import ago, case, escalation, expect, label, match, payment, trace
@@ -31,13 +33,13 @@ def rows_of(cli, name):
         return list(csv.DictReader(file))
 
 
-def review(cli, *options, wrong=0, skipped=0, **more):
+def review(cli, *options, wrong=0, skipped=0):
     """Draw, fill the sheet in and take it back. Return the drawn ids, the wrong ones first."""
     name = f"sheet{len(list(cli.folder.iterdir()))}.csv"
-    cli("audit", "--out", name, *options)
+    cli("audit", "--out", name, *options, *(["--seed", 1] if options else []))
     rows = rows_of(cli, name)
     for n, row in enumerate(rows[: len(rows) - skipped]):
-        row.update(invoiceId="INV-2" if n < wrong else "INV-1", amount="1.00", **more)
+        row.update(invoiceId="INV-2" if n < wrong else "INV-1", amount="1.00", currency="EUR")
     with (cli.folder / name).open("w", newline="") as file:
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
@@ -120,7 +122,7 @@ def test_sweep_recommends_by_the_audit_and_names_the_selection_that_it_covers(cl
     best = result["recommended"]
     assert best["threshold"] == result["categories"]["exact"]["recommended"]["threshold"] == 0.9
     assert best["guaranteed_without_audit"] < 0.3 < 0.9 < best["guaranteed_precision"] < 0.97
-    assert "with over 379 auto-applied" in cli(*sweep[:-1], "0.99").out
+    assert "with about 380 auto-applied" in cli(*sweep[:-1], "0.99").out
 
     cli.feed(*traffic(100, "new", at=ago(hours=1)))
     said = cli(*sweep).out
@@ -146,8 +148,8 @@ def test_known_mistakes_outside_the_sample_cap_the_estimate(cli):
 
 def test_same_seed_draws_a_new_sample_each_time_and_audits_add_up(cli):
     cli.feed(*traffic(300))
-    first, one = review(cli, "--size", 40, "--seed", 1), audited(cli)
-    assert set(review(cli, "--size", 40, "--seed", 1)) - set(first)
+    first, one = review(cli, "--size", 40), audited(cli)
+    assert set(review(cli, "--size", 40)) - set(first)
     assert 1 - audited(cli)["lower_bound"] == pytest.approx((1 - one["lower_bound"]) / 2, rel=0.03)
     assert [audit["unlabelled"] for audit in cli.json("audit")] == [0, 0]
 
@@ -173,6 +175,15 @@ def test_derived_categories_keep_the_overall_figure(cli):
     assert report["audited"]["drawn"] == 30
     assert {f["audited"] for f in report["categories"].values()} == {None}
     assert cli.json("sweep")["points"][0]["audited"]["drawn"] == 30
+
+
+def test_erased_payment_leaves_the_sample(cli):
+    cli.feed(*traffic(40))
+    drawn = review(cli, "--size", 20)
+    cli("erase", "--case", drawn[0])
+    figures = audited(cli)
+    assert (figures["covered_payments"], figures["drawn"], figures["unlabelled"]) == (39, 19, 0)
+    assert "1 drawn payment, since erased" in cli("report").out
 
 
 def test_config_that_allows_more_tools_is_not_covered(cli):
@@ -281,8 +292,15 @@ def test_audit_travels_through_kafka_and_a_part_of_it_is_never_used(cli, kafka):
     for partition in store.partitions():
         with closing(store.open_log(partition)) as log:
             if not list(log.all_of(AuditOpened, log.end())) and any(map(log.history, drawn)):
-                log.append_messages([], log.bookmark()._replace(synced_at=0))
-    report = cli.json("report")
-    assert report["audited"] is None
-    assert "only part of the topic" in report["warnings"][-1]
+                lagging, bookmark = partition, log.bookmark()
+    # As if this partition had stopped before the draw, and then moved to another consumer.
+    for synced_at, says in ((1, "has not come yet"), (0, "only part of the topic")):
+        with closing(store.open_log(lagging)) as log, closing(sqlite3.connect(log.path)) as db:
+            with db:
+                header = own_schema(CaseDrawn).header
+                db.execute("DELETE FROM events WHERE substr(message, 1, 10) = ?", (header,))
+            log.append_messages([], bookmark._replace(synced_at=synced_at))
+        report = cli.json("report")
+        assert report["audited"] is None
+        assert says in report["warnings"][-1]
     assert "needs the whole topic" in cli("audit", "--size", 10, status=2).err

@@ -80,14 +80,14 @@ def _back_to(sheet: CaseSheet, action: str, entry: Entry | None) -> Response:
     return RedirectResponse(address, HTTPStatus.SEE_OTHER)
 
 
-def _on_post(act: Callable[[Request, Posted], Response]) -> Callable[[Request], object]:
+def on_post(act: Callable[[Request, Posted], Response]) -> Callable[[Request], object]:
     async def endpoint(request: Request) -> Response:
         return await run_in_threadpool(act, request, await posted_form(request))
 
     return page(endpoint)
 
 
-@_on_post
+@on_post
 def label(request: Request, posted: Posted) -> Response:
     action = "withdraw" if "withdraw" in posted else "label"
     with reading(request) as store:
@@ -99,13 +99,16 @@ def label(request: Request, posted: Posted) -> Response:
             form.keep(posted, error)
             return render_case(request, store, sheet, form)
     record(request, entry)
-    response = _back_to(sheet, action, entry)
+    return remember_reviewer(_back_to(sheet, action, entry), posted)
+
+
+def remember_reviewer(response: Response, posted: Posted) -> Response:
     reviewer = quote(posted.get("reviewer", "").strip()[:_MAX_REMEMBERED_CHARS])
     response.set_cookie("reviewer", reviewer, _YEAR_SECONDS, httponly=True, samesite="lax")
     return response
 
 
-@_on_post
+@on_post
 def acknowledge(request: Request, posted: Posted) -> Response:
     """Close the incidents that the page showed, and none that became known since."""
     with reading(request) as store:

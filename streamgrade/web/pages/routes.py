@@ -3,6 +3,7 @@
 from starlette.routing import Route
 
 from streamgrade.web.pages.actions import acknowledge, label
+from streamgrade.web.pages.audit_review import audit_label, audit_page
 from streamgrade.web.pages.case_page import case_page
 from streamgrade.web.pages.incidents import incidents
 from streamgrade.web.pages.overview import overview
@@ -16,4 +17,6 @@ ROUTES = [
     Route("/case", case_page),
     Route("/case/label", label, methods=["POST"]),
     Route("/case/ack", acknowledge, methods=["POST"]),
+    Route("/audit", audit_page),
+    Route("/audit/label", audit_label, methods=["POST"]),
 ]
