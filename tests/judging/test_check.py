@@ -125,6 +125,7 @@ def test_unclear_table_is_refused_before_any_call(cli, check, model, table, says
 
 def test_guide_leads_from_a_config_to_a_checked_judge(cli, model):
     cli.feed(*labelled(30), explained("=1+1", "=INV-1"), label("=1+1"))
+    cli.feed(explained("secret"), label("secret", category="held-out"))
     page = (ROOT / "docs/judge.md").read_text()
     config = re.search(r"```yaml\n(.*?)```", page, re.S)[1]
     cli.write(config.replace("http://127.0.0.1:8080/v1", model.url), "judge.yaml")
@@ -139,4 +140,6 @@ def test_guide_leads_from_a_config_to_a_checked_judge(cli, model):
                 writer.writerows(row | {"verdict": "INV-1" in row["text"]} for row in rows)
         last = cli(*shlex.split(line, comments=True))
     assert re.search(r"kappa 1.00 \(95% interval 0.\d\d to 1.00\) on 31 texts", last.out)
+    cli.ingest(label("c0", "INV-7"))
+    assert "have changed" in cli("judge", "check", "verdicts.csv", *model.config(cli), status=2).err
     assert "exists" in cli("judge", "sheet", "verdicts.csv", *model.config(cli), status=2).err

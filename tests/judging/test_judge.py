@@ -9,7 +9,7 @@ from streamgrade.clock import now_micros
 from streamgrade.events.times import DAY
 from streamgrade.replay.judged.families import kinship_warning
 from streamgrade.review.judge import consumer, scoring
-from streamgrade.review.judge.state import forget
+from streamgrade.store.judge_state import forget
 from streamgrade.store.log import Log
 from support.judging import by_the_text, completion, explained, labelled
 from support.processes import STREAMGRADE, wait_until
@@ -334,3 +334,13 @@ def test_bad_config_is_refused_before_any_call(cli, judge, model, settings, says
 
 def test_judge_is_off_until_configured(cli):
     assert "off until it is configured" in cli("judge", status=2).err
+
+
+def test_trials_page_shows_its_own_score_as_text(cli, judge, start_server):
+    cli.feed(explained("c", trialId="good"), explained("c", "INV-2", trialId="bad"), label())
+    judge()
+    client = start_server().client
+    for trial, says in (("good", "explanation: 3/3"), ("bad", "2/3, fails right_invoices")):
+        page = client.get("/case", params={"id": "c", "run": "default", "trial": trial}).text
+        assert page.count("by qwen3") == 1
+        assert [t for t in (says, "not checked", "&lt;b&gt;Looked") if t not in page] == []

@@ -48,6 +48,7 @@ class FreeText(NamedTuple):
     position: int
     # As JSON text; empty if it is not known.
     payment: str
+    category: str
 
 
 class _KeepingLabels(MatchGrader):
@@ -91,7 +92,9 @@ class TextReader:
                 if _is_text(text) and (_is_text(truth) or type(truth) is dict):
                     evidence = short_digest([truth, trial.calls if field == EXPLANATION else []])
                     subject = Subject(trial.case_id, trial.run, trial.id, field, evidence)
-                    texts.append(FreeText(subject, text, truth, trial, position, payment))
+                    texts.append(
+                        FreeText(subject, text, truth, trial, position, payment, facts.category)
+                    )
         return texts
 
     def _outputs(self, trial: TrialRecorded) -> Iterator[tuple[str, Any]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from streamgrade.analysis.agreement import agreement
+from streamgrade.analysis.held_out import HELD_OUT
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
@@ -26,11 +27,11 @@ from streamgrade.store.log import Log
 SHEET_SCHEMA = dict.fromkeys(
     ("caseId", "run", "trialId", "field", "verdict", "text", "groundTruth", "payment", "calls"),
     "text",
-)
+) | {"stamp": "text"}
 _NARROWING = ("run", "trialId", "field")
 _COLUMNS = Columns(
     ["caseId", "paymentId"],
-    ["verdict", *_NARROWING],
+    ["verdict", "stamp", *_NARROWING],
     "It needs the columns caseId and verdict; `streamgrade judge sheet` writes such a table.",
 )
 _VERDICTS = dict.fromkeys(("pass", "true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
@@ -54,7 +55,7 @@ def sheet_rows(
             for log in logs:
                 reader = TextReader(log, fields, selection)
                 for history in log.histories("", log.case_bounds(2**62)[-1], log.end()):
-                    if texts := [text for text in reader.read(history) if not over_limit(text)]:
+                    if texts := [text for text in reader.read(history) if _can_be_listed(text)]:
                         yield min(texts, key=lambda text: identity_of(*text.subject[:-1]))
                     bar.update()
 
@@ -63,8 +64,17 @@ def sheet_rows(
         seen = exhibit(text)
         context = (seen.get(key, "") for key in ("ground_truth", "payment", "calls"))
         cells = [value if type(value) is str else jsontext.dump(value) for value in context]
-        rows.append([*_names(text.subject), "", text.text, *cells])
+        rows.append([*_names(text.subject), "", text.text, *cells, _stamp(text.subject)])
     return rows
+
+
+def _can_be_listed(text: FreeText) -> bool:
+    return text.category != HELD_OUT and not over_limit(text)
+
+
+def _stamp(subject: Subject) -> str:
+    """With a letter first, so that no spreadsheet takes it for a number."""
+    return f"v{subject.evidence}"
 
 
 def _names(subject: Subject) -> tuple[str, ...]:
@@ -84,6 +94,12 @@ def read_labels(source: Source, logs: Sequence[Log], fields: Sequence[str]) -> l
         if verdict not in _VERDICTS:
             raise table.refusal(line, f"verdict is {quote(row['verdict'])}; expected pass or fail.")
         label = Labelled(*_find(table, line, row, readers), _VERDICTS[verdict])
+        if _cell(row, "stamp") not in ("", _stamp(label.text.subject)):
+            raise table.refusal(
+                line,
+                "the case's label or calls have changed since the sheet was written. Review the "
+                "text again and clear its stamp, or delete the row.",
+            )
         if labels.setdefault(label.text.subject, label).passed != label.passed:
             raise table.refusal(line, "an earlier row gives this text the other verdict. Keep one.")
     if not labels:
