@@ -29,8 +29,8 @@ from streamgrade.store.root import DEFAULT_STORE
 if TYPE_CHECKING:
     from streamgrade.intake.sinks import Sink
     from streamgrade.review.judge.settings import JudgeSettings
+    from streamgrade.review.judge.state import JudgeState
     from streamgrade.store.directory import Store
-    from streamgrade.store.judge_state import JudgeState
 
 JudgeConfig = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The judge's config, in YAML.")
@@ -192,7 +192,7 @@ def _outlets(
     root: Path, kafka: str | None, topic: str | None, kafka_config: Path | None
 ) -> Iterator[tuple["JudgeState", "Sink"]]:
     from streamgrade.intake.sinks import open_sink, target_of
-    from streamgrade.store.judge_state import JudgeState
+    from streamgrade.review.judge.state import JudgeState
 
     target = target_of(root, kafka, topic, kafka_config)
     with closing(open_sink(root, target)) as sink, closing(JudgeState(root)) as state:

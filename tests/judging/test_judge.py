@@ -9,7 +9,6 @@ from streamgrade.clock import now_micros
 from streamgrade.events.times import DAY
 from streamgrade.replay.judged.families import kinship_warning
 from streamgrade.review.judge import consumer, scoring
-from streamgrade.store.judge_state import forget
 from streamgrade.store.log import Log
 from support.judging import by_the_text, completion, explained, labelled
 from support.processes import STREAMGRADE, wait_until
@@ -162,11 +161,13 @@ def test_score_that_could_not_be_sent_is_sent_later_and_not_bought_again(
 
 def test_erasing_a_case_drops_its_unsent_score(cli, judge, monkeypatch):
     cli.ingest(*labelled(1))
-    monkeypatch.setattr(Log, "append", refuse)
-    judge(status=2)
+    with monkeypatch.context() as patch:
+        patch.setattr(Log, "append", refuse)
+        judge(status=2)
     assert b"Looked" in stored_bytes(cli)
-    forget(cli.store, set, None)
+    cli("erase", "--case", "c0")
     assert b"Looked" not in stored_bytes(cli)
+    assert "Scored 0 texts" in judge().out
 
 
 def test_restored_store_keeps_its_scores_and_buys_none_again(cli, judge, figures, model):

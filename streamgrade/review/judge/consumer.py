@@ -15,8 +15,8 @@ from streamgrade.replay.judged.texts import TextReader
 from streamgrade.replay.scope import Selection
 from streamgrade.review.judge.scoring import OUTAGE, BudgetSpent, Scorer
 from streamgrade.review.judge.settings import JudgeSettings
+from streamgrade.review.judge.state import JudgeState, Queued
 from streamgrade.store.directory import Store
-from streamgrade.store.judge_state import JudgeState, Queued
 from streamgrade.store.log import Log
 
 POLL_SECONDS = 1.0

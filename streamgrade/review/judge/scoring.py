@@ -28,7 +28,7 @@ from streamgrade.replay.judged.scores import JudgeName, standing
 from streamgrade.replay.judged.texts import FreeText, Subject, events_in
 from streamgrade.review.judge.prompt import Prompt, over_limit
 from streamgrade.review.judge.settings import JudgeSettings
-from streamgrade.store.judge_state import JudgeState, Result
+from streamgrade.review.judge.state import JudgeState, Result
 from streamgrade.store.log import Log
 from streamgrade.store.log_records import Stored
 

@@ -9,11 +9,19 @@ from starlette.responses import Response
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.contents import read_expected
-from streamgrade.events.models import CaseLabelled, CaseOpened, IncidentAcknowledged, TrialRecorded
+from streamgrade.events.models import (
+    CaseLabelled,
+    CaseOpened,
+    IncidentAcknowledged,
+    TextJudged,
+    TrialRecorded,
+)
 from streamgrade.events.problems import BadEventError
 from streamgrade.grading.extract import rules
 from streamgrade.grading.extract.comparing import read_output
 from streamgrade.grading.extract.grader import ExtractGrader
+from streamgrade.present.judged import score_line
+from streamgrade.replay.judged.scores import scores_by_trial
 from streamgrade.web.pages.case_sheet import CaseSheet, read_case
 from streamgrade.web.pages.finding import Filters, find_trials
 from streamgrade.web.pages.forms import LabelForm, new_nonce
@@ -77,6 +85,7 @@ def render_case(request: Request, store: Reading, sheet: CaseSheet, form: LabelF
         outcome=outcome,
         tone=tone_of(outcome, view.config),
         reason=reason,
+        scores=_scores(store, sheet),
         incidents=view.incidents.states_of(sheet.position),
         open_in_case=view.incidents.count("open", {"case_id": case_id}),
         answer=answer_as_label(sheet),
@@ -100,6 +109,14 @@ def _explained(sheet: CaseSheet) -> tuple[str, str]:
         return sheet.view.grader.explain(sheet.trial, sheet.facts)
     except StreamgradeError as error:
         return "not explained", str(error)
+
+
+def _scores(store: Reading, sheet: CaseSheet) -> list[str]:
+    if not sheet.count(TextJudged):
+        return []
+    logs = [view.log for view in store.views]
+    scores = scores_by_trial(logs, sheet.view.log, sheet.history_of_trial())
+    return list(map(score_line, scores.get(sheet.position, ())))
 
 
 def _what_was_done(request: Request, sheet: CaseSheet) -> tuple[str, str] | None:

@@ -22,6 +22,7 @@ from streamgrade.events.problems import BadEventError
 from streamgrade.grading.casefile import CaseFile
 from streamgrade.grading.extract.grader import ExtractGrader, gold_of
 from streamgrade.grading.task import file_event
+from streamgrade.store.log_records import Stored
 from streamgrade.store.view import View
 from streamgrade.web.pages.paperwork import Paperwork
 
@@ -63,6 +64,12 @@ class CaseSheet:
         for position in reversed(self._positions[model]):
             if event := self._event_at(position):
                 yield position, cast("EventT", event)
+
+    def history_of_trial(self) -> list[Stored]:
+        """Return the case's events, without its other trials."""
+        kinds = self._positions.items()
+        positions = [n for model, some in kinds if model is not TrialRecorded for n in some]
+        return list(filter(None, map(self.view.log.at, sorted([*positions, self.position]))))
 
     @cached_property
     def paperwork(self) -> Paperwork:
