@@ -110,14 +110,15 @@ def dead_letters(
 ) -> None:
     """List the messages that could not be graded, and why."""
     from streamgrade.intake.retrying import retry_dead_letters
-    from streamgrade.intake.sinks import open_sink, target_of
+    from streamgrade.intake.sinks import target_of
     from streamgrade.present.listings import show_dead_letters
     from streamgrade.replay.history import dead_letters_in
+    from streamgrade.store.directory import Store
 
     with _live_views(store) as views:
         if retry:
-            with closing(open_sink(store, target_of(store, kafka, topic, kafka_config))) as sink:
-                recovered = sum(retry_dead_letters(view.log, sink) for view in views)
+            target = target_of(store, kafka, topic, kafka_config)
+            recovered = retry_dead_letters(Store(store), [view.log for view in views], target)
             say(f"Sent {counted(recovered, 'dead letter')} in again.")
         total = sum(view.dead_letter_count().letters for view in views)
         listed = list(islice(dead_letters_in(views, as_json), _limit(limit, as_json)))

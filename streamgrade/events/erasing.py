@@ -20,8 +20,9 @@ _CASE_IDS = re.compile(rb"""["']case[ _-]?id""" + _VALUE, re.IGNORECASE).findall
 _IDS = re.compile(rb"""["']id""" + _VALUE, re.IGNORECASE).findall
 _TEXTS = re.compile(_TEXT).findall
 _CELLS = re.compile(r"[,;\t|]").split
-# Confluent's framing: a zero byte and a schema's number.
-_CONFLUENT_HEADER_BYTES = 5
+# By its first bytes, where a message's record may start. Confluent's framing has a schema's number
+# or its GUID, and then one more byte if that schema is a union.
+_RECORD_STARTS = {MARKER: (HEADER_BYTES,), b"\0": (5, 6), b"\1": (17, 18)}
 
 
 def case_digest(case_id: str) -> str:
@@ -31,11 +32,14 @@ def case_digest(case_id: str) -> str:
 
 def cases_named_in(message: bytes) -> set[str]:
     """Return the id of a record's case. If the record is broken, return whatever may be it."""
-    if message.startswith((MARKER, b"\0")):
-        avro = BytesIO(message[HEADER_BYTES if message[0] else _CONFLUENT_HEADER_BYTES :])
+    found = set()
+    for start in _RECORD_STARTS.get(message[:2]) or _RECORD_STARTS.get(message[:1], ()):
+        avro = BytesIO(message[start:])
         with suppress(Exception):  # fastavro has no error class of its own for bad bytes
             # Every kind of event starts with its id and its case's.
-            return {str([schemaless_reader(avro, "string") for _ in range(2)][1])}
+            found.add(str([schemaless_reader(avro, "string") for _ in range(2)][1]))
+    if found:
+        return found
     with suppress(ValueError, RecursionError, AttributeError):
         record = {re.sub("[ _-]", "", k).lower(): v for k, v in json.loads(message).items()}
         if type(named := record.get("caseid", record.get("id"))) in (str, int):

@@ -33,7 +33,11 @@ def restore(names: Sequence[str], root: Path, target: Target | None) -> Appended
     with progress_bar("Checking", "events", events) as bar:
         for batch in (batch for backup in backups for batch in _batches(backup)):
             bar.update(len(batch))
-    with closing(open_sink(root, target)) as sink, progress_bar("Storing", "events", events) as bar:
+    schemas = [text for backup in backups for text in backup.about["schemas"]]
+    with (
+        closing(open_sink(root, target, other_schemas=schemas.copy)) as sink,
+        progress_bar("Storing", "events", events) as bar,
+    ):
         for backup in backups:
             if target is None:
                 _restore_settings(backup, Store(root))

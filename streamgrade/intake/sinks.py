@@ -1,6 +1,6 @@
 """Where writers send events: a store's own log, or the topic that feeds it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -29,12 +29,18 @@ def target_of(
     return choose_target(hosts, topic, config_file, remembered)
 
 
-def open_sink(root: Path, target: Target | None, may_read_log: bool = True) -> Sink:
+def open_sink(
+    root: Path,
+    target: Target | None,
+    may_read_log: bool = True,
+    other_schemas: Callable[[], Iterable[str]] = tuple,
+) -> Sink:
     if target is None:
         return Store.open_for_writing(root).open_log()
     from streamgrade.stream.kafka.sink import KafkaSink
 
-    return _Screened(KafkaSink(target), root) if may_read_log else KafkaSink(target)
+    sink = KafkaSink(target, other_schemas)
+    return _Screened(sink, root) if may_read_log else sink
 
 
 class _Screened:

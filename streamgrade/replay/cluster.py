@@ -105,8 +105,7 @@ def _share_of(
         store = Store.open_for_writing(Path(folder))
         for text in schemas:
             store.add_schema(text)
-        with closing(store.open_log(partition)) as log:
-            copy_partition(target, partition, end, log)
+        copy_partition(target, partition, end, store)
         if store.has_erasures():
             with closing(LogEraser(store.log_path(partition))) as eraser:
                 eraser.remove_from_copy(eraser.erased_among)

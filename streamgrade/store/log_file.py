@@ -1,9 +1,8 @@
 """A partition's SQLite file, and what it keeps beside the events."""
 
-import hashlib
 import json
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -119,7 +118,7 @@ class LogFile:
         self._db.executemany(
             "INSERT OR IGNORE INTO dead_letters "
             "(digest, received_at, case_id, reason, message) VALUES (?, ?, ?, ?, ?)",
-            [(hashlib.sha256(letter.message).digest(), *letter) for letter in letters],
+            [(letter.digest, *letter) for letter in letters],
         )
         return len(letters)
 
@@ -138,14 +137,19 @@ class LogFile:
         query = "SELECT count(*), coalesce(max(received_at), 0) FROM dead_letters"
         return DeadLetterCount(*self._query(query)[0])
 
-    def add_dead_letter(self, letter: DeadLetter) -> bool:
-        """Return False if it is dropped, since its case has been erased."""
+    def add_dead_letter(self, *letters: DeadLetter) -> int:
+        """Return how many are kept: those of erased cases are dropped."""
         with self._writing():
-            return bool(self._file([letter]))
+            return self._file(letters)
 
     def remove_dead_letter(self, number: int) -> None:
         with self._writing():
             self._db.execute("DELETE FROM dead_letters WHERE number = ?", (number,))
+
+    def remove_dead_letters(self, digests: Iterable[bytes]) -> None:
+        rows = [(digest,) for digest in digests]
+        with self._writing():
+            self._db.executemany("DELETE FROM dead_letters WHERE digest = ?", rows)
 
     def last_handover(self) -> Handover | None:
         for number, version, position, incidents in self._query(

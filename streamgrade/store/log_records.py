@@ -1,5 +1,6 @@
 """What goes into a log, and what comes out of it."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +43,10 @@ class DeadLetter(NamedTuple):
     case_id: str | None
     reason: str
     message: bytes
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.message).digest()
 
 
 class DeadLetterCount(NamedTuple):

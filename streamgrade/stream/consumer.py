@@ -53,7 +53,8 @@ class Consumer:
         """Leaves out a partition the moment that it is reassigned, so that none counts twice."""
         (version, statuses), assigned = self._shown, self._feed.assigned() or set()
         owned = {number: status for number, status in statuses.items() if number in assigned}
-        return Status(version, self._feed.partition_count(), owned, self._feed.outage())
+        feed = self._feed
+        return Status(version, feed.partition_count(), owned, feed.outage(), feed.may_be_replaced())
 
     @property
     def is_caught_up(self) -> bool:

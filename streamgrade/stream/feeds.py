@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from streamgrade.store.log import Log
+from streamgrade.stream.status import Outage
 
 
 class Feed(Protocol):
@@ -25,7 +26,10 @@ class Feed(Protocol):
     def has_history(self, partition: int) -> bool:
         """Whether the log holds all that was published before the partition was taken."""
 
-    def outage(self) -> str | None:
+    def may_be_replaced(self) -> bool:
+        """Whether another consumer may have the assigned partitions by now."""
+
+    def outage(self) -> Outage | None:
         """Say why new events can't be seen, if they can't."""
 
     def close(self) -> None: ...
@@ -50,6 +54,9 @@ class EmbeddedFeed:
 
     def has_history(self, partition: int) -> bool:
         return True
+
+    def may_be_replaced(self) -> bool:
+        return False
 
     def outage(self) -> None:
         return None

@@ -1,7 +1,7 @@
 """What a consumer knows of itself that is in no view."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.grading.config import Config, version_of
@@ -29,15 +29,30 @@ class PartitionStatus(NamedTuple):
     complete_from: int | None
 
 
+class Outage(NamedTuple):
+    service: Literal["broker", "registry"]
+    reason: str
+
+    def __str__(self) -> str:
+        return self.reason
+
+
 class Status(NamedTuple):
     # The one whose views are exported.
     version: Version
     partition_count: int
     partitions: Mapping[int, PartitionStatus]
-    # Why the broker can't be reached, if there is one and it can't.
-    outage: str | None
+    # Why new events can't be read, if they can't.
+    outage: Outage | None
+    # Whether the group may have given the partitions to another consumer, unheard by this one.
+    may_be_replaced: bool
+
+    def is_up(self, service: str) -> bool:
+        return self.outage is None or self.outage.service != service
 
     def problem(self, now: float) -> str | None:
+        if self.outage and self.outage.service == "registry":
+            return self.outage.reason
         for number, partition in self.partitions.items():
             if (idle := now - partition.progressed_at) > STUCK_AFTER_SECONDS:
                 return f"partition {number} has made no progress for {idle:.0f} seconds"

@@ -91,8 +91,10 @@ def test_counts_equal_a_clean_replay_after_a_sigkill_and_a_broker_restart(
             settled(consumers, 200)
             consumers[0].kill()
             broker.kill()
-            down = consumers[1].metrics_when(lambda m: m.sum("broker_up") == 0)
-            assert down.sum("trials") > 0
+            # For all that it knows, it alone is cut off, and another has its partitions by now.
+            down = consumers[1].metrics_when(lambda m: m.sum("broker_up") == m.sum("trials") == 0)
+            assert down.sum("open_incidents") > 0
+            assert down.sum("partition_served") == 0
             assert not recorder.flush(0.5)
             assert list((tmp_path / "agent").glob("spool-*/*.jsonl"))
             broker.start()

@@ -6,8 +6,10 @@ import pytest
 from kafka import KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
 
+from streamgrade.events.models import TrialRecorded
 from streamgrade.stream.kafka.topic import partition_of
 from support.kafka_tools import admin_of, create_topic, message_of, publish
+from support.messages import foreign_message, own_schema_with
 from support.processes import wait_until
 from support.records import label, trace
 
@@ -110,8 +112,33 @@ def test_case_in_the_wrong_partition_is_a_dead_letter_that_a_retry_sends_home(cl
 
     cli("dead-letters", "--retry")
     cli("consume", "--once")
-    assert cli.outcomes() == {"correct-match": 1}
-    assert cli.json("dead-letters") == []
+    cli("consume", "--once", *kafka, "--store", "rebuilt")
+    for store in (cli.store, "rebuilt"):
+        assert cli.outcomes("report", "--store", store) == {"correct-match": 1}
+        assert cli.json("dead-letters", "--store", store) == []
+
+
+def test_recovered_letter_stays_one_in_a_store_that_still_cannot_read_it(cli, kafka):
+    newer = own_schema_with(TrialRecorded, add=[{"name": "n", "type": "long"}])
+    cli("consume", "--once", *kafka)
+    publish(kafka, [("c", foreign_message(newer, n=1))])
+    cli("consume", "--once")
+    cli.write(newer, ".streamgrade/schemas/newer.avsc")
+    assert "Sent 1 dead letter" in cli("dead-letters", "--retry").err
+    cli("consume", "--once", *kafka, "--store", "rebuilt")
+    assert "unknown schema" in cli.json("dead-letters", "--store", "rebuilt")[0]["reason"]
+
+
+def test_new_store_reads_what_an_earlier_release_published(cli, kafka, monkeypatch):
+    earlier = own_schema_with(TrialRecorded, remove={"model"})
+    (cli.folder / "schemas/released").mkdir(parents=True)
+    cli.write(earlier, "schemas/released/trial_recorded.avsc")
+    monkeypatch.setattr("streamgrade.stream.kafka.copying.files", lambda _: cli.folder)
+    create_topic(kafka, **KEEPS_ALL)
+    publish(kafka, [("c", foreign_message(earlier))])
+    cli("consume", "--once", *kafka)
+    report = cli.json("report")
+    assert (report["trials"], report["dead_letters"]) == (1, 0)
 
 
 def test_aborted_transaction_is_not_graded_and_its_marker_does_not_stall_once(cli, kafka):

@@ -1,19 +1,25 @@
 """Turning a partition's records into a log, as a consumer does and as a one-off copy."""
 
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
+from importlib.resources import files
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
 
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
+from streamgrade.events.codec import MARKER
+from streamgrade.events.problems import BadEventError
+from streamgrade.store.directory import Store
 from streamgrade.store.log import BATCH_EVENTS, Log
-from streamgrade.store.log_records import Message
+from streamgrade.store.log_records import Bookmark, DeadLetter, Message
 from streamgrade.stream.kafka import topic
 from streamgrade.stream.kafka.clients import connect, explained
-from streamgrade.stream.kafka.settings import load_settings
+from streamgrade.stream.kafka.confluent import SCHEMA_HEADER, Reframer, keep_schema
+from streamgrade.stream.kafka.settings import KafkaSettings, load_settings
 from streamgrade.stream.kafka.target import Target
 
 READER_OPTIONS = {
@@ -31,7 +37,51 @@ _LOG_APPEND_TIME = 1
 _STALL_SECONDS = 60
 
 
-def as_message(record: Any, now: int) -> Message:
+class Copier:
+    """Appends a topic's records to a store's logs, in whichever wire format they came."""
+
+    def __init__(self, store: Store, settings: KafkaSettings) -> None:
+        # The topic outlives releases, and a new store has only this one's schemas.
+        for released in (files("streamgrade") / "schemas" / "released").iterdir():
+            keep_schema(store, released.read_text(encoding="utf-8"))
+        self.reframer = Reframer(store, settings)
+
+    def append(
+        self, log: Log, records: Sequence[Any], partitions: int, bookmark: Bookmark | None = None
+    ) -> None:
+        """Raise RegistryDownError with nothing written. Appending records twice is harmless."""
+        now = now_micros()
+        messages, refused, resent = [], [], []
+        self.reframer.forget_refusals()
+        for record in records:
+            message = _as_message(record, now)
+            if record.headers or not message.value.startswith(MARKER):
+                headers = dict(record.headers)
+                value = (headers.get(SCHEMA_HEADER) or b"") + message.value
+                try:
+                    message = message._replace(value=self.reframer.reframed(value))
+                except BadEventError as error:
+                    refused.append(DeadLetter(message.received_at, None, str(error), value))
+                    continue
+                if digest := headers.get(topic.RECOVERS_HEADER):
+                    resent.append((digest, DeadLetter(now, None, "", message.value)))
+            messages.append(message)
+        # The bookmark goes last, so that a crash on the way only has these records read again.
+        if refused:
+            log.add_dead_letter(*refused)
+        is_misplaced = partial(misplacement, records[0].partition if records else 0, partitions)
+        log.append_messages(messages, None if resent else bookmark, is_misplaced)
+        if resent:
+            log.remove_dead_letters(
+                digest
+                for original, copy in resent
+                if log.recoverable(copy)
+                for digest in (original, copy.digest)
+            )
+            log.append_messages([], bookmark)
+
+
+def _as_message(record: Any, now: int) -> Message:
     published_at = min(record.timestamp * 1000, now) if record.timestamp > 0 else now
     # The broker's clock gives every rebuild the same verdict; a producer's can't be trusted.
     trusted_now = published_at if record.timestamp_type == _LOG_APPEND_TIME else now
@@ -59,20 +109,23 @@ def partition_ends(target: Target) -> dict[int, int]:
     raise StreamgradeError(f"There is no topic {target.topic} at {target.hosts}. Check --topic.")
 
 
-def copy_partition(target: Target, number: int, end: int, log: Log) -> None:
+def copy_partition(target: Target, number: int, end: int, store: Store) -> None:
     """Copy the offsets below `end`, outside any consumer group."""
     partition = TopicPartition(target.topic, number)
-    is_misplaced = partial(misplacement, number, len(partition_ends(target)))
+    partitions = len(partition_ends(target))
     settings = load_settings(target.config_file)
-    with closing(connect(KafkaConsumer, target, settings, **READER_OPTIONS)) as consumer:
+    copier = Copier(store, settings)
+    with (
+        closing(store.open_log(number)) as log,
+        closing(connect(KafkaConsumer, target, settings, **READER_OPTIONS)) as consumer,
+    ):
         consumer.assign([partition])
         consumer.seek(partition, 0)
         position, moved_at = 0, time.monotonic()
         try:
             while position < end:
-                records, now = consumer.poll(500, BATCH_EVENTS).get(partition, ()), now_micros()
-                messages = [as_message(record, now) for record in records if record.offset < end]
-                log.append_messages(messages, None, is_misplaced)
+                records = consumer.poll(500, BATCH_EVENTS).get(partition, ())
+                copier.append(log, [r for r in records if r.offset < end], partitions)
                 if (reached := consumer.position(partition, 1000) or 0) > position:
                     position, moved_at = reached, time.monotonic()
                 elif time.monotonic() - moved_at > _STALL_SECONDS:

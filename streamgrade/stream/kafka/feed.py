@@ -1,9 +1,9 @@
 """Copying a topic into the log. Whatever would leave a hole in it stops the consumer."""
 
+import logging
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from functools import partial
 from typing import Any
 
 from kafka import errors
@@ -15,15 +15,20 @@ from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
 from streamgrade.store.log_records import Bookmark, DeadLetter
 from streamgrade.stream.kafka.clients import BrokerDownError, explained
-from streamgrade.stream.kafka.copying import as_message, misplacement
+from streamgrade.stream.kafka.copying import Copier
 from streamgrade.stream.kafka.membership import Membership
+from streamgrade.stream.kafka.registry import RegistryDownError
 from streamgrade.stream.kafka.settings import load_settings
 from streamgrade.stream.kafka.target import Target
 from streamgrade.stream.kafka.watcher import Sighting, TopicWatcher
+from streamgrade.stream.status import Outage
+
+logger = logging.getLogger(__name__)
 
 # How often an idle partition's bookmark notes that it is still up with the topic.
 _RESYNC = 15 * SECOND
 _SILENCE_SECONDS = 15
+_PROBE_SECONDS = 1
 
 
 class KafkaFeed:
@@ -40,6 +45,10 @@ class KafkaFeed:
         self._group = group or same_topic.get("group") or f"streamgrade-{target.topic}"
         self._accept_data_loss = accept_data_loss
         self._settings = load_settings(target.config_file)
+        self._copier = Copier(store, self._settings)
+        # When to ask the registry again; None while no partition waits for it.
+        self._probe_at: float | None = None
+        self._paused: set[int] = set()
         self._partition_count: int = remembered.get("partitions", 0)
         self._topic_id = ""
         # Before the broker answers, or writers would append to the store itself meanwhile.
@@ -69,7 +78,16 @@ class KafkaFeed:
         # The group can hand out an added partition before the watcher has seen it and stopped us.
         return assigned and {number for number in assigned if number < self._partition_count}
 
-    def outage(self) -> str | None:
+    def may_be_replaced(self) -> bool:
+        return bool(self._membership and self._membership.has_lapsed())
+
+    def outage(self) -> Outage | None:
+        if reason := self._broker_outage():
+            return Outage("broker", reason)
+        failure = self._copier.reframer.outage
+        return Outage("registry", str(failure)) if failure else None
+
+    def _broker_outage(self) -> str | None:
         latest = self._watcher.latest
         if self._watcher.outage:
             return str(self._watcher.outage)
@@ -78,7 +96,10 @@ class KafkaFeed:
         return None
 
     def backlog(self, partition: int) -> int:
-        return self._bookmarks[partition].backlog if partition in self._bookmarks else 0
+        bookmark, seen = self._bookmarks.get(partition), self._watcher.latest
+        if bookmark and seen and partition in self._paused:
+            return max(bookmark.backlog, seen.ends.get(partition, 0) - bookmark.next_offset)
+        return bookmark.backlog if bookmark else 0
 
     def has_history(self, partition: int) -> bool:
         bookmark, end = self._bookmarks.get(partition), self._history_ends.get(partition)
@@ -92,6 +113,7 @@ class KafkaFeed:
         if not sighting or not membership:
             time.sleep(0.05)
             return
+        self._probe_registry()
         self._follow_assignment(membership, logs, sighting)
         try:
             polled = membership.poll(wait_seconds)
@@ -100,7 +122,7 @@ class KafkaFeed:
                 self._skip_lost(membership, partition.partition, offset, logs[partition.partition])
             return
         except errors.KafkaError as error:
-            if not (error.retriable or self.outage()):
+            if not (error.retriable or self._broker_outage()):
                 problem = explained(error, self._target)
                 raise (
                     _unreadable(error) if isinstance(problem, BrokerDownError) else problem
@@ -109,6 +131,15 @@ class KafkaFeed:
             return
         for number, log in logs.items():
             self._copy(membership, number, log, polled.get(number, ()), sighting)
+
+    def _probe_registry(self) -> None:
+        if self._probe_at is not None and time.monotonic() >= self._probe_at:
+            self._copier.reframer.probe()
+            self._probe_at = time.monotonic() + _PROBE_SECONDS
+            if not self._copier.reframer.outage:
+                logger.info("The schema registry answers again.")
+                self._probe_at = None
+                self._paused.clear()
 
     def _join(self, sighting: Sighting) -> Membership | None:
         name, found = self._target.topic, sighting.topic
@@ -144,7 +175,7 @@ class KafkaFeed:
         for number, log in logs.items():
             if number not in self._bookmarks:
                 self._bookmarks[number] = self._bookmark_of(number, log)
-            if not membership.is_reading(number):
+            if not membership.is_reading(number) and number not in self._paused:
                 membership.read_from(number, self._bookmarks[number].next_offset)
             if sighting.asked_at >= self._assigned_at:
                 self._history_ends.setdefault(number, sighting.ends[number])
@@ -175,10 +206,12 @@ class KafkaFeed:
     ) -> None:
         old = self._bookmarks.get(number)
         progress = membership.progress(number) or ((records[-1].offset + 1, 0) if records else None)
-        if old is None or progress is None:
+        if old is None or progress is None or number in self._paused:
             return
         now, (next_offset, end) = now_micros(), progress
-        is_synced = next_offset >= self._history_ends.get(number, 2**63) and not self.outage()
+        is_synced = (
+            next_offset >= self._history_ends.get(number, 2**63) and not self._broker_outage()
+        )
         new = Bookmark(
             self._topic_id,
             next_offset,
@@ -186,16 +219,29 @@ class KafkaFeed:
             now if is_synced else old.synced_at,
         )
         if new[:3] != old[:3] or new.synced_at - old.synced_at > _RESYNC:
-            messages = [as_message(record, now) for record in records]
-            log.append_messages(messages, new, partial(misplacement, number, self._partition_count))
+            try:
+                self._copier.append(log, records, self._partition_count, new)
+            except RegistryDownError as error:
+                self._pause(membership, number, error)
+                # It stays where it was, and reports learn that it is behind.
+                new = old._replace(end_offset=new.end_offset)
+                log.append_messages([], new)
             self._bookmarks[number] = new
+
+    def _pause(self, membership: Membership, number: int, error: RegistryDownError) -> None:
+        """The partition is read again from its bookmark once the registry answers."""
+        membership.stop_reading(number)
+        self._paused.add(number)
+        if self._probe_at is None:
+            logger.warning("%s Paused until it answers; nothing is skipped.", error)
+            self._probe_at = time.monotonic() + _PROBE_SECONDS
 
     def _skip_lost(self, membership: Membership, number: int, offset: int, log: Log) -> None:
         # A recreated topic looks the same at first, and the watcher can tell.
         noticed_at = time.monotonic()
         self._watcher.look_now()
         while (seen := self._watcher.latest) and seen.asked_at < noticed_at:
-            if self._watcher.failure or self.outage():
+            if self._watcher.failure or self._broker_outage():
                 return
             time.sleep(0.02)
         if seen and seen.topic.id != self._topic_id:

@@ -23,6 +23,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self.assigned_at = 0.0
         self.is_settled = False
         self._topic = target.topic
+        self._session_seconds = settings.session_timeout_ms / 1000
         self._knows_topic = False
         self._reading: set[int] = set()
         self._lock = threading.Lock()
@@ -65,6 +66,18 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._consumer.seek(self._partition(number), offset)
                 self._consumer.resume(self._partition(number))
                 self._reading.add(number)
+
+    def stop_reading(self, number: int) -> None:
+        with self._lock:
+            if self.is_reading(number):
+                self._consumer.pause(self._partition(number))
+                self._reading.discard(number)
+
+    def has_lapsed(self) -> bool:
+        """Whether the group has had time to give up on this member. Any thread may ask."""
+        # kafka-python calls no listener while it can't reach the broker, and has no public word.
+        heard_at = max(self._consumer._coordinator.heartbeat.last_receive, self.assigned_at)
+        return bool(time.monotonic() - heard_at > self._session_seconds)
 
     def poll(self, wait_seconds: float) -> dict[int, list[Any]]:
         # A group's leader that joins before it knows the partitions assigns none to anyone.

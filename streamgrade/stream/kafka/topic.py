@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 # For the key and Kafka's own framing.
 FRAMING_BYTES = 4096
 MAX_MESSAGE_BYTES = MAX_EVENT_BYTES + FRAMING_BYTES
+# On a dead letter that was sent again: its digest, so that every store drops the letter.
+RECOVERS_HEADER = "streamgrade-recovers"
 
 _CONFIG = {
     # Labels come days late, and a replay may go back to the first trial.

@@ -54,6 +54,10 @@ class ViewCollector(Collector):
                         last_label_at = max(last_label_at, progress.last_label_at)
 
         scrape = Scrape(readings)
+        # Kept even beside a new owner's, or an outage of the broker would resolve their pages.
+        yield from _incidents(scrape, _incident_outcomes(config))
+        if status.may_be_replaced:
+            readings, dead_letters, scrape = {}, {}, Scrape({})
         yield from _task_metrics(scrape, config)
         yield from _histograms(scrape)
         oldest = min((r.oldest_pending or now for r in readings.values()), default=None)
@@ -80,17 +84,23 @@ class ViewCollector(Collector):
 
 def _task_metrics(scrape: Scrape, config: Config) -> Iterator[Metric]:
     if isinstance(config, MatchConfig):
-        yield from _incidents(scrape, INCIDENT_OUTCOMES)
         yield from match_metrics(scrape, config)
     elif isinstance(config, PluginConfig):
-        yield from _incidents(scrape, config.incidents)
         yield from plugin_metrics(scrape, config)
     else:
-        from streamgrade.grading.extract.grader import incident_kinds
         from streamgrade.stream.metrics.extract import extract_metrics
 
-        yield from _incidents(scrape, incident_kinds(config))
         yield from extract_metrics(scrape, config)
+
+
+def _incident_outcomes(config: Config) -> Iterable[str]:
+    if isinstance(config, MatchConfig):
+        return INCIDENT_OUTCOMES
+    if isinstance(config, PluginConfig):
+        return config.incidents
+    from streamgrade.grading.extract.grader import incident_kinds
+
+    return incident_kinds(config)
 
 
 def _incidents(scrape: Scrape, outcomes: Iterable[str]) -> Iterator[Metric]:
@@ -130,7 +140,13 @@ def _health(status: Status, exported: dict[int, DeadLetterCount]) -> Iterator[Me
         "broker_up",
         "0 while the consumer can't reach Kafka. Always 1 on the embedded log.",
         (),
-        [((), status.outage is None)],
+        [((), status.is_up("broker"))],
+    )
+    yield gauge(
+        "registry_up",
+        "0 while the consumer is paused for a schema that the registry won't give it.",
+        (),
+        [((), status.is_up("registry"))],
     )
     yield gauge(
         "partitions", "How many partitions there are to serve.", (), [((), status.partition_count)]
