@@ -1,6 +1,5 @@
 """Categories that are derived for cases that state none."""
 
-import json
 import random
 from collections import Counter
 
@@ -9,14 +8,10 @@ import pytest
 from streamgrade.grading.config import parse_config, version_of
 from streamgrade.grading.match.categories import clues_in, derive_category
 from streamgrade.grading.match.probing import sign_of_probing
+from support.payments import STARTER
 from support.records import ROOT, ago, expect, match, trace
 
 DERIVING = "derive_categories: true\n"
-STARTER = [
-    json.loads(line)
-    for path in sorted((ROOT / "streamgrade/harness/starter/cases").glob("*.jsonl"))
-    for line in path.read_text().splitlines()
-]
 
 
 def live_case(case_id="c", remittance="INV-2201", **more):

@@ -102,14 +102,14 @@ def _adds_up(
     total: Fraction | int = 0
     paid_in = currency_code(ledger.payment["currency"])
     for (_, amount), invoice in zip(allocations, invoices, strict=True):
-        rate = _minor_rate(currency_code(invoice.get("currency")), paid_in, ledger.rates)
+        rate = minor_rate(currency_code(invoice.get("currency")), paid_in, ledger.rates)
         if rate is None:
             return None
         total += amount * rate
     return abs(round(total) - ledger.payment["amountMinor"]) <= tolerance_minor
 
 
-def _minor_rate(source: str, target: str, rates: list[dict[str, Any]]) -> Fraction | int | None:
+def minor_rate(source: str, target: str, rates: list[dict[str, Any]]) -> Fraction | int | None:
     """Return how many minor units of `target` one minor unit of `source` is worth."""
     if not source or not target:
         return None

@@ -27,6 +27,7 @@ class CaseSet:
     version: str
     cases: list[Case]
     lock: Lock
+    settings: SetSettings
 
     def subset(self, name: str) -> list[Case]:
         """Return the cases as they enter the log: held-out ones without their id and category."""
@@ -63,4 +64,4 @@ def checked_set(folder: Path, settings: SetSettings, *, update: bool = False) ->
                 "commit it."
             )
         write_lock(folder, new)
-    return CaseSet(settings.set_version, cases, new)
+    return CaseSet(settings.set_version, cases, new, settings)

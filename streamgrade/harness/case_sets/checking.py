@@ -59,15 +59,24 @@ def problems_in(cases: Sequence[Case], settings: SetSettings) -> Iterator[str]:
         if case.id in places:
             yield f"{case.place}: the id {quote(case.id)} is repeated from {places[case.id]}"
         places.setdefault(case.id, case.place)
-        try:
-            yield from (f"{case.place}: {fault}" for fault in _faults(case, settings))
-        except BadEventError as error:
-            yield f"{case.place}: {error}"
+        yield from (f"{case.place}: {fault}" for fault in faults_in(case, settings))
     counts = Counter(case.category for case in cases)
     least = settings.min_cases_per_category
     for category in sorted({*counts, *settings.categories}):
         if counts[category] < least:
             yield f"the category {quote(category)} has {counts[category]} cases; it needs {least}"
+
+
+def require_runnable(record: dict[str, Any]) -> None:
+    """Raise BadEventError unless an agent can be run on it. An id that is a number becomes text."""
+    validate(_validate_runnable, record)
+
+
+def faults_in(case: Case, settings: SetSettings) -> Iterator[str]:
+    try:
+        yield from _faults(case, settings)
+    except BadEventError as error:
+        yield str(error)
 
 
 def _faults(case: Case, settings: SetSettings) -> Iterator[str]:
