@@ -102,7 +102,9 @@ def test_picks_in_a_file_make_the_next_version_once(project, key_file, options):
 
     agent = ("--agent", "streamgrade.harness.examples.careful:agent", "--concurrency", 1)
     project("run", "--store", "other", "--run", "r", "--trials", 1, *agent)
-    assert project.outcomes("report", "--store", "other") == dict.fromkeys(("correct-match", "correct-abstain", "missed-match"), 1)
+    assert project.outcomes("report", "--store", "other") == dict.fromkeys(
+        ("correct-match", "correct-abstain", "missed-match"), 1
+    )
 
 
 def test_person_sees_the_rewritten_text_and_confirms_category_and_answer(project):

@@ -36,7 +36,9 @@ def synthesised(case: Json, key: Key, tolerance_minor: int) -> Rewritten:
     """The key must be this case's own, so that no two cases share a stand-in."""
     hidden = pseudonymised(case, key, hides_all=True).case
     known = identifiers_of(hidden)
-    texts = (value for kind, value in values_in(hidden) if type(value) is str and kind is not Kind.ID)
+    texts = (
+        value for kind, value in values_in(hidden) if type(value) is str and kind is not Kind.ID
+    )
     figures = [figure for text in texts for figure in known.figures(text)]
     written = [_digits(figure[0]) for figure in figures if figure.re is AMOUNT]
     scale = _scale_for(hidden, key, tolerance_minor, written, known.numbers)
