@@ -52,7 +52,7 @@ def files_of(cli):
 
 
 def added(cli, version="v10"):
-    lines = (cli.folder / f"cases/curated/{version}.jsonl").read_text().splitlines()
+    lines = (cli.folder / f"cases/curated/{version}.jsonl").read_bytes().splitlines()
     return [json.loads(line) for line in lines]
 
 
@@ -147,6 +147,28 @@ def test_one_bad_pick_adds_nothing(project, change, message):
     edit_picks(project, {"decision": "add"} | change, {"decision": "decline"}, {"decision": "add"})
     assert message in project("curate", "--apply", "picks.yaml", status=2).err
     assert files_of(project) == before
+
+
+def test_awkward_text_comes_back_from_the_file_as_it_went_in(project):
+    texts = [
+        "",
+        " a: b ",
+        "null",
+        "00",
+        "2026-04-07",
+        "=",
+        "<<",
+        "a\r\n\x85\u2028\x1b[2J",
+        "!!x *y",
+    ]
+    case, *others = live("odd", "exact-plain", match())
+    project.ingest(case | {"payment": case["payment"] | {"lines": texts}}, *others)
+    project("curate", "--case", "odd", "--out", "picks.yaml")
+    picks = project.folder / "picks.yaml"
+    assert "\x1b" not in picks.read_text()
+    picks.write_text(picks.read_text().replace("decision: later", "decision: add"))
+    project("curate", "--apply", "picks.yaml")
+    assert added(project)[0]["payment"]["lines"] == texts
 
 
 def test_same_payment_under_two_ids_joins_once(project):

@@ -228,5 +228,10 @@ def test_unknown_keys_lose_their_contact_details_and_keep_their_amounts():
     assert payment["remittance"] == "from 000 00000"
 
 
+def test_name_under_a_dropped_key_is_hidden_in_the_text_too():
+    case = small_case("for Jane Okafor", account={"holder": "Jane Okafor"}, birthDate="1980-02-03")
+    assert not re.search("Jane|Okafor|1980", json.dumps(rewritten(case)))
+
+
 def test_words_that_stayed_are_listed_for_the_person_to_check():
     assert pseudonymised(small_case("INV-2201 for Okafor, Halden"), KEY).kept_words == ["Okafor"]

@@ -16,7 +16,12 @@ STARTER = [
 _NAMES = [
     *("Halvorsen Quarry Ltd", "Müllerhöf Käserei GmbH", "Société Écrivain SARL", "Zoë O'Rourke"),
     *("Łódzka Wytwórnia Sp. z o.o.", "Северная Звезда", "Ελληνική Ναυτιλία", "株式会社空野精機"),
-    *("Straßenbau Weißgerber AG", "शर्मा ट्रेडर्स", "Yıldız İnşaat", "Pemberton-Wick & Daughters Co"),
+    *(
+        "Straßenbau Weißgerber AG",
+        "शर्मा ट्रेडर्स",
+        "Yild\u0131z İnşaat",
+        "Pemberton-Wick & Daughters Co",
+    ),
 ]
 _CONTACTS = [
     *("DE89 3704 0044 0532 0130 00", "IBAN GB29NWBK60161331926819 BIC NWBKGB2L"),

@@ -20,7 +20,7 @@ _DROPPED_KEY = re.compile(
     r"|\b(?:bic|blz|bsb|aba|ifsc|acct|card|pan|tel|fax|cell|zip|city|url|ssn|upi)\b"
     r"|(?:vat|tax)(?:id|no|number)"
 )
-_KEPT_KEY = re.compile(r"(?:minor|ref|reference|text|date|fee)$")
+_KEPT_KEY = re.compile(r"(?:minor|ref|reference|text|fee)$")
 _KEY_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 _EMAIL_ADDRESS = re.compile(
@@ -33,8 +33,8 @@ _MISTYPED_IBAN = re.compile(r"\b([A-Z]{2})\d\d ?(?:[A-Z]{4} ?)?\d(?:[ -]?\d){8,2
 _BIC = re.compile(r"\b((?i:bic|swift)(?i:[ -]?code)?\W{0,3})?([A-Za-z]{6}\w\w(?:\w{3})?)\b")
 _GROUPS = r"\(?\d(?:[ ./()-]{0,2}\d){5,24}"
 _LABELLED = re.compile(
-    r"\b(?:acc(?:oun)?t|acc|a/c|konto|kontonummer|kto|blz|sort ?code|routing|aba|bsb|iban|rib|compte"
-    r"|cuenta|card|tel|telefon|telephone|phone|ph|mob|mobile|cell|fax|call|whatsapp)"
+    r"\b(?:acc(?:oun)?t|acc|a/c|konto|kontonummer|kto|blz|sort ?code|routing|aba|bsb|iban|rib"
+    r"|compte|cuenta|card|tel|telefon|telephone|phone|ph|mob|mobile|cell|fax|call|whatsapp)"
     rf"\W{{0,3}}(?:(?:no|nr|number|us|me|on|at)\W{{1,3}}){{0,2}}({_GROUPS})",
     re.IGNORECASE,
 )

@@ -23,6 +23,8 @@ class Kind(Enum):
     MEASURE = auto()
     PUBLIC = auto()
     DROPPED = auto()
+    # Such as an account's holder, who may be named in a text as well.
+    DROPPED_NAME = auto()
 
 
 _CONTRACT_KEYS = {
@@ -70,8 +72,11 @@ def values_in(value: Any, path: Path = (), is_dropped: bool = False) -> Iterator
     elif isinstance(value, list):
         for inner in value:
             yield from values_in(inner, path, is_dropped)
+    elif type(value) in (str, int, float) and not is_dropped:
+        yield _kind(path, value), value
     elif type(value) in (str, int, float):
-        yield Kind.DROPPED if is_dropped else _kind(path, value), value
+        is_name = _NAME_KEY.search(path[-1]) and not re.search(r"[\d@]", str(value))
+        yield Kind.DROPPED_NAME if is_name else Kind.DROPPED, value
 
 
 def rebuilt(case: Json, change: Callable[[Kind, Any], Any], rename: Callable[[str], str]) -> Json:

@@ -77,7 +77,7 @@ class _Rewriter:
             for name in dict.fromkeys(by_kind[kind]):
                 if not _is_timestamp(name):
                     self._words.learn(cleaned[name], may_hold_text=kind is Kind.PAYER)
-        for name in names_after_titles(joined):
+        for name in (*by_kind[Kind.DROPPED_NAME], *names_after_titles(joined)):
             self._words.learn(name, may_hold_text=True)
         for name in dict.fromkeys(ids):
             for word in words_in(name):

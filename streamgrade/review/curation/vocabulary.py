@@ -9,10 +9,10 @@ _LEGAL_FORMS = """
 """
 _OF_PAYMENTS = """
     inv invoice invoices no nr number ref reference po order cn credit note payment payments paid
-    pay pmt full part partial instalment installment deposit half balance first second third final last
-    less plus rest fee fees wire transfer discount retention statement reminder resent advance
-    monthly overpaid refund delivery account customer bank details iban bic swift tel phone email
-    duplicate ambiguous overpayment unknown payer instruction currency mismatch rate amount fx
+    pay pmt full part partial instalment installment deposit half balance first second third
+    final last less plus rest fee fees wire transfer discount retention statement reminder resent
+    advance monthly overpaid refund delivery account customer bank details iban bic swift tel phone
+    email duplicate ambiguous overpayment unknown payer instruction currency mismatch rate amount fx
     eref svwz notprovided sto thanks thank please sorry late due
     rechnung rechnungen zahlung teilzahlung anzahlung gutschrift skonto abzgl re kd vom und
     facture factures acompte solde avoir factura facturas pago fattura factuur faktura
