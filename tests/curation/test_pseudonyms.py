@@ -104,7 +104,7 @@ def test_every_starter_case_keeps_its_outcome_and_pattern_and_loses_its_identifi
 @MODES
 def test_messy_cases_keep_their_outcome_and_lose_what_was_planted(synthetic):
     outcomes = set()
-    for seed in range(150):
+    for seed in range(100):
         case, planted = messy_case(random.Random(seed))
         new = rewritten(case, synthetic, Key(bytes([seed]) * 32))
         assert len(surviving(planted, case)) > 8

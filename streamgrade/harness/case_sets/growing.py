@@ -42,7 +42,7 @@ def add_cases(folder: Path, case_set: CaseSet, records: Sequence[Json], version:
     added = folder / ADDED_FOLDER / f"{re.sub(r'[^A-Za-z0-9_.+-]', '_', version)}.jsonl"
     before = {folder / name: (folder / name).read_bytes() for name in (SETTINGS_FILE, LOCK_FILE)}
     yaml, changed = YAML(), io.BytesIO()
-    yaml.width = 100
+    yaml.width, yaml.preserve_quotes = 1000, True
     settings = yaml.load(before[folder / SETTINGS_FILE])
     settings["setVersion"] = version
     yaml.dump(settings, changed)

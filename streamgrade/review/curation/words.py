@@ -201,11 +201,12 @@ class Words:
             if _swapped(root, n) == variant:
                 return _swapped(form, n)
         letters = list(form)
-        for edit, at, to in reversed(Levenshtein.editops(root, variant).as_list()):
+        for edit in [*Levenshtein.editops(root, variant)][::-1]:
+            at = edit.src_pos
             others = [c for c in _CONSONANTS + _VOWELS if c != form[min(at, len(form) - 1)]]
-            new = others[self._key.below(len(others), "slip", variant, to)]
-            end = at + (edit != "insert")
-            letters[at:end] = "" if edit == "delete" else new
+            new = others[self._key.below(len(others), "slip", variant, edit.dest_pos)]
+            end = at + (edit.tag != "insert")
+            letters[at:end] = "" if edit.tag == "delete" else new
         return "".join(letters)
 
     def _made_up(self, plain: str, length: int, attempt: int) -> str:
