@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from prometheus_client import Metric
 from typer.main import get_command
 
-from streamgrade.cli import app
+from streamgrade.cli import build_app
 from streamgrade.clock import now_micros
 from streamgrade.grading.config import parse_config
 from streamgrade.intake.records import Defaults, convert
@@ -88,7 +88,10 @@ def _collected(settings: object, records: Sequence[object]) -> list[Metric]:
 
 def pages() -> dict[Path, str]:
     """Return each page as it should be: its own introduction, then the generated part."""
-    generated = {DOCS / "commands.md": commands(get_command(app)), DOCS / "metrics.md": metrics()}
+    generated = {
+        DOCS / "commands.md": commands(get_command(build_app())),
+        DOCS / "metrics.md": metrics(),
+    }
     schemas = {
         DOCS.parent / "schemas" / "http" / name: json.dumps(document, indent=2) + "\n"
         for name, document in DOCUMENTS.items()

@@ -1,13 +1,11 @@
 """Worker processes, for work that repays the time to start them."""
 
-import multiprocessing
 import os
 import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -24,7 +22,7 @@ def cores() -> int:
 
 
 class Pool:
-    def __init__(self, executor: ProcessPoolExecutor | None, workers: int) -> None:
+    def __init__(self, executor: Executor | None, workers: int) -> None:
         self._executor = executor
         self._workers = workers
 
@@ -48,11 +46,13 @@ def worker_pool(workers: int, niceness: int = 0) -> Iterator[Pool]:
     if workers <= 1:
         yield Pool(None, 1)
         return
-    context = multiprocessing.get_context("spawn")
-    executor = ProcessPoolExecutor(workers, context, _start_worker, (niceness,))
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    executor = ProcessPoolExecutor(workers, get_context("spawn"), _start_worker, (niceness,))
     try:
         yield Pool(executor, workers)
-    except BrokenProcessPool:
+    except BrokenExecutor:
         raise StreamgradeError(
             "A worker process died. Check the machine's memory, then run the command again."
         ) from None
@@ -62,12 +62,14 @@ def worker_pool(workers: int, niceness: int = 0) -> Iterator[Pool]:
 
 def _start_worker(niceness: int) -> None:
     """Leave Ctrl-C to the parent, and don't outlive it if it is killed."""
+    from multiprocessing import parent_process
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(niceness)
     collect_garbage_rarely()
 
     def exit_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
+        if parent := parent_process():
             parent.join()
             os._exit(1)
 

@@ -6,9 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgrade.analysis.statistics import pass_hat_k, ratio
-from streamgrade.analysis.trials import Trials
+from streamgrade.analysis.trials import CATEGORY, Trials
 
 Mask = NDArray[np.bool_]
+
+
+def condensed(trials: Trials, kinds: NDArray[np.int64]) -> Trials:
+    """Of the cases with one trial, keep one of each kind and category, and count its `copies`.
+
+    Most payments are tried once, so this leaves the figures little to go through.
+    """
+    categories, places = trials.places(CATEGORY)
+    repeated, cells = trials.repeated(), kinds * len(categories)
+    cells += places
+    cells[repeated] = no_cell = int(cells.max(initial=0)) + 1
+    copies = np.bincount(cells)[:no_cell]
+    example = np.empty(no_cell + 1, np.uint32)
+    example[cells] = np.arange(len(cells), dtype=np.uint32)
+    used = np.flatnonzero(copies)
+    kept = trials.take(np.concatenate([example[used], repeated]))
+    return kept.with_columns({"copies": np.concatenate([copies[used], np.ones_like(repeated)])})
 
 
 class Cases:
@@ -16,6 +33,7 @@ class Cases:
 
     def __init__(self, trials: Trials) -> None:
         self.slots = trials.case_slots()
+        self._copies = trials.columns.get("copies", np.broadcast_to(1, len(trials)))
 
     def count(self, which: Mask | None) -> NDArray[np.int64]:
         slots = self.slots if which is None else self.slots[which]
@@ -24,21 +42,19 @@ class Cases:
     def having(self, which: Mask | None) -> int:
         present = np.zeros(len(self.slots), bool)
         present[self.slots if which is None else self.slots[which]] = True
-        return int(np.count_nonzero(present))
+        return int(self._copies @ present)
 
     def weights(self, which: Mask) -> NDArray[np.float64]:
-        """Weigh the chosen trials, so that their weighted sum is the mean of the cases' means."""
-        per_case = self.count(which)
-        return np.asarray(1 / (per_case[self.slots[which]] * np.count_nonzero(per_case)))
+        """Weigh the chosen trials, so that each case's add up to one."""
+        return np.asarray(self._copies[which] / self.count(which)[self.slots[which]])
 
     def mean(self, values: NDArray[np.float64], which: Mask) -> float | None:
-        per_case = self.count(which)
-        sum_of_means = (values[which] / per_case[self.slots[which]]).sum()
-        return ratio(sum_of_means, int(np.count_nonzero(per_case)))
+        return ratio(float(values[which] @ self.weights(which)), self.having(which))
 
     def pass_rates(self, graded: Mask, passed: Mask) -> dict[str, Any]:
         trials, passes = self.count(graded), self.count(graded & passed)
-        rates, support = pass_hat_k(trials[trials > 0], passes[trials > 0])
+        tried = np.flatnonzero(trials)
+        rates, support = pass_hat_k(trials[tried], passes[tried], self._copies[tried])
         return {"pass_hat_k": rates, "pass_hat_k_cases": support}
 
     def patterns(

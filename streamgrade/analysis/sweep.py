@@ -51,7 +51,7 @@ def sweep_points(trials: Trials, thresholds: Sequence[float], costs: MatchCosts)
 
     cost_held = trial_costs(held["outcome"], costs)
     costed = trials["labelled"] & ~np.isnan(cost_held)
-    weights = cases.weights(costed)
+    weights = cases.weights(costed) / max(1, cases.having(costed))
     surcharge = (trial_costs(applied["outcome"], costs) - cost_held)[costed] * weights
     cost_per_case = cost_held[costed] @ weights + beyond(
         np.bincount(reach[costed], surcharge, size)

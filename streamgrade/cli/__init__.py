@@ -1,77 +1,54 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import gc
 import logging
 import os
 import signal
 import sqlite3
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from streamgrade.cli import (
-    audit,
-    cases,
-    consume,
-    curate,
-    decisions,
-    demo,
-    erasing,
-    export,
-    gates,
-    incidents,
-    ingest,
-    judge,
-    reports,
-    running,
-    serve,
-    versions,
-)
 from streamgrade.errors import StreamgradeError
 from streamgrade.garbage import collect_garbage_rarely
 from streamgrade.present.output import say
 
 BAD_USAGE_OR_INPUT = 2
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    demo.demo,
-    ingest.ingest,
-    consume.consume,
-    serve.serve,
-    reports.report,
-    reports.replay,
-    decisions.sweep,
-    audit.audit,
-    decisions.drift,
-    decisions.collisions,
-    reports.grade,
-    incidents.incidents,
-    incidents.show,
-    incidents.ack,
-    incidents.dead_letters,
-    cases.init,
-    cases.check_cases,
-    curate.curate,
-    running.run,
-    gates.baseline,
-    gates.gate,
-    gates.compare,
-    versions.versions,
-    versions.runs,
-    versions.replays,
-    export.export,
-    erasing.erase,
-    erasing.retention,
-):
-    app.command()(command)
-app.add_typer(judge.app)
+# Each command's module, in the order of --help.
+_COMMANDS = {
+    "demo": "demo",
+    "ingest": "ingest",
+    "consume": "consume",
+    "serve": "serve",
+    "report": "reports",
+    "replay": "reports",
+    "sweep": "decisions",
+    "audit": "audit",
+    "drift": "decisions",
+    "collisions": "decisions",
+    "grade": "reports",
+    "incidents": "incidents",
+    "show": "incidents",
+    "ack": "incidents",
+    "dead-letters": "incidents",
+    "init": "cases",
+    "check-cases": "cases",
+    "curate": "curate",
+    "run": "running",
+    "baseline": "gates",
+    "gate": "gates",
+    "compare": "gates",
+    "versions": "versions",
+    "runs": "versions",
+    "replays": "versions",
+    "export": "export",
+    "erase": "erasing",
+    "retention": "erasing",
+    "judge": "judge",
+}
 
 
 class _Saying(logging.Handler):
@@ -90,13 +67,31 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _overview(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """Record an agent's trials, grade them as they stream, and replay them under new rules."""
+
+
+def build_app(wanted: str = "") -> typer.Typer:
+    """Given a command's name, leave out the others, which take time to set up."""
+    app = typer.Typer(
+        callback=_overview,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        module = import_module(f"{__name__}.{_COMMANDS[name]}")
+        if group := getattr(module, "app", None):
+            app.add_typer(group)
+        else:
+            app.command()(getattr(module, name.replace("-", "_")))
+    return app
 
 
 def run(arguments: list[str] | None = None) -> None:
@@ -106,7 +101,8 @@ def run(arguments: list[str] | None = None) -> None:
     logger.setLevel(logging.INFO)
     logger.addHandler(_SAYING)
     try:
-        app(arguments, prog_name="streamgrade")
+        arguments = sys.argv[1:] if arguments is None else arguments
+        build_app(*arguments[:1])(arguments, prog_name="streamgrade")
     except StreamgradeError as error:
         say(str(error))
     except UnicodeEncodeError:
@@ -123,10 +119,16 @@ def run(arguments: list[str] | None = None) -> None:
 
 
 def main() -> None:
-    # Nothing here multiplies matrices, and starting BLAS threads slows every command.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Starting BLAS threads and looking for plug-ins slow every command. An agent may want both.
+    if sys.argv[1:2] != ["run"]:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     collect_garbage_rarely()
     # Unwind, so that scratch copies of payments are deleted.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    run()
+    try:
+        run()
+    finally:
+        # Spares the interpreter a last search for garbage, through every library's objects.
+        gc.freeze()

@@ -103,7 +103,7 @@ def replay(
     from streamgrade.replay import regrade
     from streamgrade.replay.flips import FLIP_SCHEMA, flipped_trials
     from streamgrade.replay.reading import open_workspace, require_run
-    from streamgrade.replay.report import build_comparison
+    from streamgrade.replay.report import build_changes, build_comparison
     from streamgrade.store.directory import Store
 
     check_table_path(flips, "--flips")
@@ -120,7 +120,10 @@ def replay(
     def finish(old: Any, new: Any, shown: "Iterable[Any]", every: "Iterable[Any]") -> None:
         if flips:
             write_table(flips, FLIP_SCHEMA, (list(trial.values()) for trial in every))
-        print_report(build_comparison(old, new, listed, shown), as_json, html)
+        if as_json or new.config.task != "match":
+            print_report(build_comparison(old, new, listed, shown), as_json, html)
+        else:
+            print_report(build_changes(old, new, shown), as_json, html)
 
     if dask:
         from streamgrade.intake.sinks import target_of

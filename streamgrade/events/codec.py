@@ -1,10 +1,11 @@
 """Avro single-object encoding: two marker bytes, the schema's fingerprint, the body."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from io import BytesIO
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
@@ -32,6 +33,8 @@ from streamgrade.events.problems import BadEventError, describe
 
 MARKER = b"\xc3\x01"
 HEADER_BYTES = 10
+_REPAYS_LOADING_POLARS = 20_000
+_SMALLEST_BLOCK = 200
 SCHEMA_FILES: dict[type[Event], str] = {
     CaseOpened: "case_opened.avsc",
     TrialRecorded: "trial_recorded.avsc",
@@ -112,6 +115,9 @@ class _Reading(NamedTuple):
 class Decoder:
     """Reads events of this release's schemas, and of the compatible ones in `other_schemas`."""
 
+    # The messages that this process could have decoded in blocks.
+    _offered = 0
+
     def __init__(self, other_schemas: Callable[[], Iterable[str]] = tuple) -> None:
         self._other_schemas = other_schemas
         self._readings: dict[bytes, _Reading] = {}
@@ -136,6 +142,22 @@ class Decoder:
             return validator_of(model)(fields, by_alias=False)
         except ValidationError as error:
             raise BadEventError(describe(error)) from None
+
+    def decode_together(self, messages: Sequence[bytes]) -> list[Event | None]:
+        """Decode together what a log has checked. None leaves a message to `decode`."""
+        events: list[Event | None] = [None] * len(messages)
+        Decoder._offered += len(messages)
+        if Decoder._offered < _REPAYS_LOADING_POLARS or len(messages) < _SMALLEST_BLOCK:
+            return events
+        from streamgrade.events.blocks import as_events, decode_block
+
+        headers = [message[:HEADER_BYTES] for message in messages]
+        for model in (CaseOpened, TrialRecorded, CaseLabelled):
+            places = list(compress(count(), map(own_schema(model).header.__eq__, headers)))
+            if places and (records := decode_block(model, [messages[n] for n in places])):
+                for place, event in zip(places, as_events(model, records), strict=True):
+                    events[place] = event
+        return events
 
     def _learn(self, header: bytes) -> _Reading:
         if len(header) < HEADER_BYTES or not header.startswith(MARKER):

@@ -4,7 +4,7 @@ Times decide, and the log's order only breaks ties, so events may arrive in any 
 version of "" means that the event named none.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -42,7 +42,7 @@ class Labels(msgspec.Struct, array_like=True, gc=False):
     withdrawn_at: int | None = None
 
 
-class Facts(NamedTuple):
+class Facts(msgspec.Struct, frozen=True, gc=False):
     """What applies to one trial."""
 
     set_version: str
@@ -55,7 +55,7 @@ class Facts(NamedTuple):
 
     def as_stated(self) -> "Facts":
         """Undo a derived category. A threshold can only go by one that the case states."""
-        return self._replace(category=UNCATEGORISED) if self.is_derived else self
+        return msgspec.structs.replace(self, category=UNCATEGORISED) if self.is_derived else self
 
 
 class CaseFile(msgspec.Struct, array_like=True, gc=False):

@@ -94,7 +94,7 @@ def _judge(claims: list[Claim]) -> dict[str, Any]:
 def _claims_in(job: Job, what_if: WhatIf, unit: Unit) -> list[tuple[Any, ...]]:
     with closing(Store(job.root).open_log(unit.partition)) as log:
         reader = CaseReader(log, job.config, job.selection, job.as_of)
-        histories = log.histories(*unit[1:])
+        histories = log.histories(*unit[1:], job.selection.span[0])
         return [tuple(c) for h in histories for c in _claims_of(reader, h, job, what_if)]
 
 

@@ -61,7 +61,7 @@ def _start(
         live_version=old.version,
         version=store.add_version(question.config),
         what_if=question.what_if,
-        reuses_live=regrade.reuses_grades(old, question),
+        reuses_live=regrade.reuses_grades(old.graded_under, question),
         selection=question.selection,
         as_of=question.as_of,
         positions=dict(zip(workspace.partitions, old.positions, strict=True)),

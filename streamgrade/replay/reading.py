@@ -20,6 +20,7 @@ from streamgrade.replay.units import as_trials
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
 from streamgrade.store.view import View
+from streamgrade.stream.status import Version
 
 _LATELY = 60 * SECOND
 
@@ -40,6 +41,12 @@ class Graded:
     # Labels after this time were left out.
     as_of: int | None = None
     what_if: WhatIf = False
+    # Of the views that were read, if a regrade is to take its labels from them.
+    view_copies: Sequence[Path] = ()
+
+    @property
+    def graded_under(self) -> Version:
+        return Version(self.version, self.config)
 
     def case_id(self, index: int) -> str:
         if not self.logs:

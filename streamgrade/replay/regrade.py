@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamgrade.analysis.trials import CATEGORY, Trials
+from streamgrade.analysis.trials import CATEGORY
 from streamgrade.errors import StreamgradeError
 from streamgrade.grading.config import Config, MatchConfig, reads_same_labels, version_of
+from streamgrade.grading.graders import files_cases_alike
 from streamgrade.grading.match.grader import at_threshold
 from streamgrade.replay.reading import Graded, Workspace
 from streamgrade.replay.saved import Shelf
@@ -64,7 +65,8 @@ def ask(
 
 def compare(workspace: Workspace, question: Question) -> tuple[Graded, Graded]:
     require_comparable(workspace.config, question.config)
-    old = live_grades(workspace, question.selection)
+    live = Version(workspace.version, workspace.config)
+    old = live_grades(workspace, question.selection, _reuses_labels(live, question))
     return paired(old, regraded(workspace, old, question))
 
 
@@ -84,7 +86,7 @@ def grade_once(workspace: Workspace, question: Question) -> Graded:
     )
 
 
-def live_grades(workspace: Workspace, selection: Selection) -> Graded:
+def live_grades(workspace: Workspace, selection: Selection, keep_copies: bool = False) -> Graded:
     """Return the whole log under the live version, even if its views are behind."""
     views = workspace.live_views()
     # Once its rules or plug-in have changed, only what it has already graded is its own.
@@ -95,10 +97,12 @@ def live_grades(workspace: Workspace, selection: Selection) -> Graded:
     for index, (partition, end) in enumerate(
         zip(workspace.partitions, workspace.ends, strict=True)
     ):
-        if not wait_for_consumer(workspace.store, partition, views[index], end):
+        if not wait_for_consumer(workspace.store, partition, views[index], end) or keep_copies:
             views[index] = workspace.scratch_copy(views[index])
-            catch_up(views[index], end)
-    return workspace.read(views, workspace.version, selection)
+            if views[index].progress().position < end:
+                catch_up(views[index], end)
+    graded = workspace.read(views, workspace.version, selection)
+    return replace(graded, view_copies=[view.path for view in views]) if keep_copies else graded
 
 
 def units_for(workspace: Workspace, like: Graded) -> list[Unit]:
@@ -124,7 +128,15 @@ def regraded(
         as_of=question.as_of,
         what_if=question.what_if,
     )
-    if not (shelf.reuses_live if shelf else reuses_grades(old, question)):
+    if old.view_copies:
+        from streamgrade.replay.traces import regrade_traces
+
+        views = list(zip(workspace.partitions, old.view_copies, strict=True))
+        trials, unreadable = regrade_traces(
+            workspace.store.root, views, old.trials, question.config, workspace.workers
+        )
+        new = replace(new, trials=trials, dead_letters=old.dead_letters + unreadable)
+    elif not (shelf.reuses_live if shelf else reuses_grades(old.graded_under, question)):
         units = units_for(workspace, old) if units is None else units
         job = Job(workspace.store.root, question.config, question.selection, question.as_of)
         parts = {unit: part for unit in units if shelf and (part := shelf.get(unit))}
@@ -144,7 +156,14 @@ def regraded(
     return with_thresholds(new)
 
 
-def reuses_grades(old: Graded, question: Question) -> bool:
+def _reuses_labels(live: Version, question: Question) -> bool:
+    """Whether the traces need regrading, and the live view has joined their labels rightly."""
+    if question.is_check or question.as_of is not None or reuses_grades(live, question):
+        return False
+    return files_cases_alike(live.config, question.config)
+
+
+def reuses_grades(old: Version, question: Question) -> bool:
     """Whether only the cheap settings differ, so that no trace needs reading."""
     before, after = old.config, question.config
     if question.is_check or question.as_of is not None:
@@ -161,7 +180,7 @@ def reuses_grades(old: Graded, question: Question) -> bool:
     cheap: dict[str, Any] = dict.fromkeys(("threshold", "thresholds", "costs", "passes"), True)
     cheap["fields"] = {"__all__": {"costs"}}
     is_same = before.model_dump(exclude=cheap) == after.model_dump(exclude=cheap)
-    return is_same and Version(old.version, before).is_reproducible()
+    return is_same and old.is_reproducible()
 
 
 def with_thresholds(graded: Graded) -> Graded:
@@ -173,8 +192,9 @@ def with_thresholds(graded: Graded) -> Graded:
     for number, group in stated.in_use("group").items():
         threshold = what_if_threshold(config, graded.what_if, group[CATEGORY])
         of_group[number] = math.nan if threshold is None else threshold
-    columns = at_threshold(trials.columns, of_group[stated["group"]])
-    return replace(graded, trials=Trials(columns, trials.names))
+    in_use = {*of_group[[*stated.in_use("group")]].tolist()}
+    thresholds = in_use.pop() if len(in_use) == 1 else of_group.take(stated["group"])
+    return replace(graded, trials=trials.with_columns(at_threshold(trials.columns, thresholds)))
 
 
 def paired(old: Graded, new: Graded) -> tuple[Graded, Graded]:

@@ -1,13 +1,19 @@
 """A report, as the JSON that `--json` prints and that the other outputs are drawn from."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from streamgrade.analysis.calibration import calibration
 from streamgrade.analysis.cases import Cases
-from streamgrade.analysis.match_figures import case_patterns, match_breakdown, thresholds_in
+from streamgrade.analysis.match_figures import (
+    case_patterns,
+    match_breakdown,
+    steady_breakdown,
+    thresholds_in,
+)
 from streamgrade.analysis.plugin_figures import plugin_figures, plugin_patterns
 from streamgrade.analysis.sweep import recommend, sweep_points
 from streamgrade.analysis.trials import CATEGORY, MODE, RUN, Trials
@@ -23,7 +29,20 @@ Report = dict[str, Any]
 
 
 def build_report(graded: Graded, max_cases: int) -> Report:
-    return _graded_report(graded, max_cases) | _judges(graded)
+    # NumPy lets go of the interpreter, so the two halves of the work share two cores.
+    with ThreadPoolExecutor(1) as beside:
+        steady = beside.submit(_steady_part, graded)
+        return _merged(_graded_report(graded, max_cases) | _judges(graded), steady.result())
+
+
+def _steady_part(graded: Graded) -> Report:
+    return steady_breakdown(graded.trials) if isinstance(graded.config, MatchConfig) else {}
+
+
+def _merged(report: Report, part: Report) -> Report:
+    for name, figures in part.get("categories", {}).items():
+        report["categories"][name] |= figures
+    return report | part | {"categories": report["categories"]}
 
 
 def _judges(graded: Graded) -> Report:
@@ -35,7 +54,7 @@ def _judges(graded: Graded) -> Report:
     return {"judges": judge_figures(graded)}
 
 
-def _graded_report(graded: Graded, max_cases: int, twin: Report | None = None) -> Report:
+def _graded_report(graded: Graded, max_cases: int) -> Report:
     trials, config, versions = graded.trials, graded.config, graded.trials.versions()
     if not isinstance(config, MatchConfig | PluginConfig):
         from streamgrade.replay.fields import extract_part
@@ -45,7 +64,7 @@ def _graded_report(graded: Graded, max_cases: int, twin: Report | None = None) -
     listed = without_held_out(graded) if max_cases else graded
     if isinstance(config, MatchConfig):
         versions["threshold"] = thresholds_in(trials)
-        figures = match_breakdown(trials, config.costs, twin)
+        figures = match_breakdown(trials, config.costs)
         patterns = case_patterns(listed.trials, max_cases) if max_cases else []
     else:
         figures = plugin_figures(trials, config) | {"incident_outcomes": config.incidents}
@@ -64,7 +83,21 @@ def _graded_report(graded: Graded, max_cases: int, twin: Report | None = None) -
 def build_comparison(
     old: Graded, new: Graded, max_cases: int, flipped: Iterable[Report] = ()
 ) -> Report:
-    report = build_report(new, max_cases)
+    """Return two whole reports, and the flips between them."""
+    shares_grades = old.trials["labelled"] is new.trials["labelled"]
+    with ThreadPoolExecutor(1) as beside:
+        steady = beside.submit(_steady_part, new)
+        was_steady = steady if shares_grades else beside.submit(_steady_part, old)
+        report = build_changes(old, new, flipped, max_cases)
+        report["live"] = _merged(report["live"], was_steady.result())
+        return _merged(report, steady.result())
+
+
+def build_changes(
+    old: Graded, new: Graded, flipped: Iterable[Report], max_cases: int = 0
+) -> Report:
+    """Return a comparison without the figures that only its JSON shows."""
+    report = _graded_report(new, max_cases) | _judges(new)
     report["flips"], by_category = flip_counts(old, new)
     for name, figures in report["categories"].items():
         figures["flips"] = by_category.get(name, [])
@@ -73,8 +106,7 @@ def build_comparison(
 
         report["field_flips"] = shared_field_flips(old, new)
     report["flipped_trials"] = [trial | {"at": format_time(trial["at"])} for trial in flipped]
-    shares_grades = old.trials["position"] is new.trials["position"]
-    return report | {"live": _graded_report(old, 0, report if shares_grades else None)}
+    return report | {"live": _graded_report(old, 0)}
 
 
 def build_sweep(

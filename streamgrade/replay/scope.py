@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from streamgrade.events.codec import own_schema
 from streamgrade.events.late_calls import with_late_calls
 from streamgrade.events.models import CallsAdded, CaseLabelled, CaseOpened, TrialRecorded, unchecked
 from streamgrade.events.problems import BadEventError
-from streamgrade.events.times import DAY
 from streamgrade.grading.casefile import CaseFile
 from streamgrade.grading.config import Config, MatchConfig
 from streamgrade.grading.graders import grader_for
@@ -46,7 +44,6 @@ class CaseReader:
         self._run = selection.run
         self._since, self._until = selection.span
         self._as_of = 2**62 if as_of is None else as_of
-        self._trial_header = own_schema(TrialRecorded).header
         self._openings: dict[int, CaseOpened] = {}
 
     def opened_at(self, position: int) -> CaseOpened:
@@ -57,13 +54,7 @@ class CaseReader:
         case, trials, later_openings = CaseFile(), [], []
         late_calls: dict[int, list[CallsAdded]] = {}
         self._openings = {}
-        # No event is dated more than a day after it came, so older trials need no decoding.
-        oldest_arrival = self._since - DAY
         for stored in history:
-            if stored.received_at < oldest_arrival and stored.message.startswith(
-                self._trial_header
-            ):
-                continue
             try:
                 event = self._log.decode(stored)
                 if type(event) is TrialRecorded:

@@ -22,6 +22,7 @@ from streamgrade.store.names import Names
 from streamgrade.store.rows import row_layout, trial_row
 
 R = TypeVar("R")
+U = TypeVar("U")
 
 UNIT_EVENTS = 20_000
 # So that a live consumer on the same machine goes first.
@@ -54,10 +55,10 @@ def plan_units(partition: int, log: Log, up_to: int) -> list[Unit]:
 
 
 def run_units(
-    function: Callable[[Unit], R], units: Sequence[Unit], label: str, workers: int | None = None
-) -> Iterator[tuple[Unit, R]]:
+    function: Callable[[U], R], units: Sequence[U], label: str, workers: int | None = None
+) -> Iterator[tuple[U, R]]:
     # Starting the workers takes about as long as one unit.
-    workers = min(workers or cores(), sum(bool(unit.after_case) for unit in units))
+    workers = min(workers or cores(), len(units) - 1)
     with worker_pool(workers, _NICENESS) as pool, progress_bar(label, "parts", len(units)) as bar:
         for done in pool.map(function, units):
             bar.update()
@@ -69,7 +70,7 @@ def regrade_unit(job: Job, unit: Unit) -> Regraded:
         reader, names = CaseReader(log, job.config, job.selection, job.as_of), Names()
         dtype, layout = row_layout(reader.grader.columns)
         grade, pack, packed = reader.grader.grade, layout.pack, bytearray()
-        for number, history in enumerate(log.histories(*unit[1:])):
+        for number, history in enumerate(log.histories(*unit[1:], job.selection.span[0])):
             case, trials = reader.read(history)
             for position, trial in trials:
                 facts = case.facts_for(trial.set_version)

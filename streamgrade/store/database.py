@@ -23,7 +23,6 @@ def connect(path: Path, synchronous: Literal["FULL", "NORMAL"]) -> sqlite3.Conne
     try:
         connection.execute(f"PRAGMA synchronous = {synchronous}")
         connection.execute("PRAGMA secure_delete = ON")
-        connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
         connection.execute(f"PRAGMA journal_size_limit = {_CHECKPOINT_PAGES * 4096}")
     except sqlite3.Error:
@@ -56,6 +55,9 @@ def transaction(
     connection: sqlite3.Connection, kind: Literal["IMMEDIATE", "DEFERRED"] = "IMMEDIATE"
 ) -> Iterator[None]:
     """Write all or nothing; with DEFERRED, read one snapshot."""
+    if kind == "IMMEDIATE":
+        # Only for writers: a reader passes each page once, and would pay to fill the cache.
+        connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
     connection.execute(f"BEGIN {kind}")
     try:
         yield

@@ -11,10 +11,18 @@ from typing import Any, cast
 
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
+from streamgrade.events import jsontext
 from streamgrade.events.codec import Decoder, Entry, own_schema
 from streamgrade.events.contents import check_contents
 from streamgrade.events.limits import MAX_EVENT_BYTES
-from streamgrade.events.models import EVERY_CASE, CasesErased, Event, EventT, is_resend
+from streamgrade.events.models import (
+    EVERY_CASE,
+    CasesErased,
+    Event,
+    EventT,
+    TrialRecorded,
+    is_resend,
+)
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.events.times import DAY
 from streamgrade.store.log_file import HEADER, IS_RARE, LogFile
@@ -25,12 +33,18 @@ from streamgrade.store.log_records import (
     Message,
     Stored,
 )
-from streamgrade.store.read_ahead import BACKLOG_BATCH_EVENTS, ReadAhead
 
 BATCH_EVENTS = 5000
+# Late labels touch pages all over a view, and a larger batch writes each of them less often.
+BACKLOG_BATCH_EVENTS = 20_000
+# Few enough for the decoded events to stay in the processor's cache.
+BLOCK_EVENTS = 2000
 BATCH_BYTES = 16 * 1024 * 1024
 
-_SELECT_STORED = "SELECT position, case_id, received_at, checksum, message FROM events"
+_STORED = ", ".join(Stored._fields)
+_SELECT_STORED = f"SELECT {_STORED} FROM events"
+_ROWS_AT_ONCE = 8
+_POSITION = itemgetter(0)
 _CASE_ID, _MESSAGE, _ENTRY_CASE = itemgetter(1), itemgetter(4), itemgetter(0)
 _HISTORIES_BYTES = 1024 * 1024
 # As Stored._make, without its Python frame.
@@ -64,12 +78,8 @@ class Log(LogFile):
         self._before_erasure = before_erasure
         # What `append_messages` last decoded, since a consumer grades the same bytes next.
         self._decoded: dict[bytes, Event] = {}
-        self._decoded_ahead: dict[int, Event] = {}
-        self._ahead: ReadAhead | None = None
-
-    def close(self) -> None:
-        self._stop_reading_ahead()
-        super().close()
+        # The events of the histories that are being yielded.
+        self._decoded_ahead: dict[int, Event | None] = {}
 
     def append(self, entries: Sequence[Entry]) -> Appended:
         """Append events; return once they are on disk. One that the log has counts once."""
@@ -176,34 +186,34 @@ class Log(LogFile):
 
     def read(self, after: int, up_to: int, max_events: int = BATCH_EVENTS) -> list[Stored]:
         """Return the next batch, bounded in number and in bytes."""
-        batch, size = [], 0
         query = f"{_SELECT_STORED} WHERE position > ? AND position <= ? ORDER BY position LIMIT ?"
-        with (
-            self._naming_damage(),
-            closing(self._db.execute(query, (after, up_to, max_events))) as rows,
-        ):
-            for stored in map(_as_stored, rows):
-                batch.append(stored)
-                size += len(stored.message)
-                if size >= BATCH_BYTES:
-                    break
+        return self._bounded(query, after, up_to, max_events)
+
+    def read_at(self, positions: Sequence[int]) -> list[Stored]:
+        """Return the first batch of those that the log has, in the order given."""
+        query = f"SELECT {_STORED} FROM json_each(?) CROSS JOIN events ON position = value"
+        return self._bounded(query, jsontext.dump(positions))
+
+    def _bounded(self, query: str, *values: object) -> list[Stored]:
+        batch: list[Stored] = []
+        size = 0
+        with self._naming_damage(), closing(self._db.execute(query, values)) as rows:
+            while size < BATCH_BYTES and (some := rows.fetchmany(_ROWS_AT_ONCE)):
+                batch += map(_as_stored, some)
+                size += sum(map(len, map(_MESSAGE, some)))
         return batch
 
-    def read_to_decode(self, after: int, up_to: int) -> list[Stored]:
-        """Read a batch. Through a long backlog, another process decodes ahead of the caller."""
-        if self._ahead and not self._ahead.after == after < self._ahead.up_to:
-            self._stop_reading_ahead()
-        if not self._ahead and ReadAhead.is_worthwhile(up_to - after):
-            self._ahead = ReadAhead(self.path, after, up_to)
-        batch = self.read(after, up_to, BACKLOG_BATCH_EVENTS if self._ahead else BATCH_EVENTS)
-        if self._ahead and batch:
-            self._decoded_ahead |= self._ahead.decoded_through(batch[-1].position)
-        return batch
-
-    def _stop_reading_ahead(self) -> None:
-        if self._ahead:
-            self._ahead.close()
-        self._ahead, self._decoded_ahead = None, {}
+    def decode_all(self, batch: Sequence[Stored]) -> list[Event | None]:
+        """Return each event, or None where `decode` would say why not."""
+        intact = [b"" if zlib.crc32(s.message) != s.checksum else s.message for s in batch]
+        if self._decoded:
+            events = [self._decoded.pop(message, None) for message in intact]
+        else:
+            events = self._decoder.decode_together(intact)
+        for place in [place for place, event in enumerate(events) if event is None]:
+            with suppress(BadEventError):
+                events[place] = self.decode(batch[place])
+        return events
 
     def at(self, position: int) -> Stored | None:
         return next(iter(self._stored("position = ?", position)), None)
@@ -261,11 +271,18 @@ class Log(LogFile):
         (last,) = self._query("SELECT coalesce(max(case_id), '') FROM events")[0]
         return bounds[1:] if len(bounds) > 1 and bounds[-1] == last else [*bounds[1:], last]
 
-    def histories(self, after_case: str, last_case: str, up_to: int) -> Iterator[list[Stored]]:
+    def histories(
+        self, after_case: str, last_case: str, up_to: int, trials_since: int = 0
+    ) -> Iterator[list[Stored]]:
         """Yield each case's events in order. Reads are short, so that checkpoints can go on."""
-        condition = "case_id > ? AND case_id <= ? AND +position <= ? ORDER BY case_id"
+        # No event is dated more than a day after it came, so older trials need no decoding.
+        condition = (
+            "case_id > ? AND case_id <= ? AND +position <= ? "
+            f"AND (received_at >= ? OR {HEADER} != ?) ORDER BY case_id"
+        )
+        skipped = (trials_since - DAY, own_schema(TrialRecorded).header)
         while True:
-            cases, size, values = [], 0, (after_case, last_case, up_to)
+            cases, size, values = [], 0, (after_case, last_case, up_to, *skipped)
             with (
                 self._naming_damage(),
                 closing(self._db.execute(f"{_SELECT_STORED} WHERE {condition}", values)) as rows,
@@ -277,16 +294,17 @@ class Log(LogFile):
                         break
             if not cases:
                 return
+            batch = [stored for history in cases for stored in history]
+            self._decoded_ahead = dict(
+                zip(map(_POSITION, batch), self.decode_all(batch), strict=True)
+            )
             yield from cases
             after_case = cases[-1][0].case_id
 
     def decode(self, stored: Stored) -> Event:
-        if self._decoded_ahead and stored.position in self._decoded_ahead:
-            return self._decoded_ahead.pop(stored.position)
-        message = require_intact(stored)
-        if self._decoded and message in self._decoded:
-            return self._decoded.pop(message)
-        return self._decoder.decode(message, was_checked=True)
+        if (event := self._decoded_ahead.pop(stored.position, None)) is not None:
+            return event
+        return self._decoder.decode(require_intact(stored), was_checked=True)
 
     def load(self, position: int, model: type[EventT]) -> EventT:
         """Return an event that was readable when a view noted its position."""

@@ -6,7 +6,9 @@ The consumer changes single rows, and a report reads millions of them straight i
 import math
 import sqlite3
 import struct
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import starmap
 from typing import Any, NamedTuple
@@ -33,6 +35,7 @@ CREATE INDEX pending_pages ON pages (oldest_pending) WHERE oldest_pending IS NOT
 _PAGE_BYTES = 4000
 # Few enough to stay in the processor's cache while their columns are copied out one by one.
 _PAGES_IN_CACHE = 128
+_BLOCKS_AHEAD = 4
 NEVER = 2**63 - 1
 
 
@@ -63,7 +66,10 @@ Row = tuple[Any, ...]
 def row_layout(
     grade_columns: tuple[tuple[str, str], ...],
 ) -> tuple[np.dtype[np.void], struct.Struct]:
-    columns = (*zip(TrialRow._fields, "qqI?ddIIIq?", strict=True), *grade_columns)
+    return packing((*zip(TrialRow._fields, "qqI?ddIIIq?", strict=True), *grade_columns))
+
+
+def packing(columns: tuple[tuple[str, str], ...]) -> tuple[np.dtype[np.void], struct.Struct]:
     types = [(name, f"S{code[:-1]}" if code[-1] == "s" else f"<{code}") for name, code in columns]
     return np.dtype(types), struct.Struct("<" + "".join(code for _, code in columns))
 
@@ -193,15 +199,35 @@ class TrialRows:
         # Memory that is never written to is never really taken.
         fields = self.dtype.names or ()
         columns = {name: np.empty(pages * self._per_page, self.dtype[name]) for name in fields}
-        query = "SELECT rows FROM pages WHERE latest >= ? AND earliest < ? ORDER BY number"
-        stored, count = self._db.execute(query, (since, until)), 0
-        while block := stored.fetchmany(_PAGES_IN_CACHE):
-            rows = np.frombuffer(b"".join([page for (page,) in block]), self.dtype)
-            wanted = (rows["position"] > 0) & (rows["at"] >= since) & (rows["at"] < until)
+        count = 0
+
+        def unpack(block: bytes) -> None:
+            nonlocal count
+            rows = np.frombuffer(block, self.dtype)
+            times = np.ascontiguousarray(rows["at"])
+            # An empty place has the time 0.
+            wanted = (times >= max(since, 1)) & (times < until)
             rows = rows if wanted.all() else rows[wanted]
             for name, column in columns.items():
                 column[count : count + len(rows)] = rows[name]
             count += len(rows)
+
+        # SQLite joins the next block, without the interpreter, while another core unpacks one.
+        query = (
+            "SELECT CAST(coalesce(group_concat(rows, ''), '') AS BLOB) FROM pages "
+            "WHERE number >= ?1 AND number < ?1 + ?2 AND latest >= ?3 AND earliest < ?4"
+        )
+        with ThreadPoolExecutor(1) as beside:
+            under_way: deque[Future[None]] = deque()
+            for first in range(0, pages, _PAGES_IN_CACHE):
+                (block,) = self._db.execute(
+                    query, (first, _PAGES_IN_CACHE, since, until)
+                ).fetchone()
+                under_way.append(beside.submit(unpack, block))
+                if len(under_way) > _BLOCKS_AHEAD:
+                    under_way.popleft().result()
+            for unpacking in under_way:
+                unpacking.result()
         return {name: column[:count] for name, column in columns.items()}
 
     def newest_first(

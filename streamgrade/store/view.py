@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 import msgspec
 
 from streamgrade.events import jsontext
-from streamgrade.events.models import CaseOpened
+from streamgrade.events.late_calls import with_late_calls
+from streamgrade.events.models import CallsAdded, CaseOpened, TrialRecorded
 from streamgrade.grading.casefile import CaseFile
 from streamgrade.grading.config import Config
 from streamgrade.grading.graders import grader_for
@@ -183,6 +184,13 @@ class View:
             (jsontext.dump(sorted(case_ids)),),
         )
         return {case_id: _decode_case(state) for case_id, state in found}
+
+    def whole(self, case: CaseState, trial: TrialRecorded) -> TrialRecorded:
+        """Return the trial with its late calls."""
+        positions = case.late_calls.get(trial.identity()) if case.late_calls else None
+        if not positions:
+            return trial
+        return with_late_calls(trial, [self.log.load(at, CallsAdded) for at in positions])
 
     def save_cases(self, cases: dict[str, CaseState]) -> None:
         self._db.executemany(

@@ -7,7 +7,6 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from streamgrade.clock import now_micros
-from streamgrade.events.late_calls import with_late_calls
 from streamgrade.events.models import (
     CallsAdded,
     CaseLabelled,
@@ -22,6 +21,7 @@ from streamgrade.grading.casefile import Facts
 from streamgrade.grading.task import file_event
 from streamgrade.progress import progress_bar
 from streamgrade.store.incidents import Incident
+from streamgrade.store.log import BACKLOG_BATCH_EVENTS, BLOCK_EVENTS
 from streamgrade.store.log_records import Stored
 from streamgrade.store.rows import GRADE_STARTS, TrialRow, trial_row, under_facts
 from streamgrade.store.view import CaseState, Progress, View
@@ -34,7 +34,7 @@ def advance(view: View, up_to: int) -> int:
     """
     with view.writing() as progress:
         now = view.tallies.roll(now_micros())
-        events = view.log.read_to_decode(progress.position, up_to)
+        events = view.log.read(progress.position, up_to, BACKLOG_BATCH_EVENTS)
         if events:
             batch = _Batch(view, progress, events)
             batch.grade()
@@ -71,12 +71,14 @@ class _Batch:
         self._grader = view.grader
 
     def grade(self) -> None:
-        decode = self._view.log.decode
-        for stored in self._events:
-            try:
-                self._apply(decode(stored), stored)
-            except BadEventError as error:
-                self._view.note_ungraded(stored, str(error))
+        log = self._view.log
+        for start in range(0, len(self._events), BLOCK_EVENTS):
+            block = self._events[start : start + BLOCK_EVENTS]
+            for stored, event in zip(block, log.decode_all(block), strict=True):
+                try:
+                    self._apply(log.decode(stored) if event is None else event, stored)
+                except BadEventError as error:
+                    self._view.note_ungraded(stored, str(error))
 
     def _apply(self, event: Event, stored: Stored) -> None:
         case = self.cases.get(stored.case_id)
@@ -94,7 +96,9 @@ class _Batch:
 
     def _add_trial(self, case: CaseState, trial: TrialRecorded, stored: Stored) -> None:
         facts = case.facts_for(trial.set_version)
-        grade = self._grader.grade(self._whole(case, trial) if case.late_calls else trial, facts)
+        grade = self._grader.grade(
+            self._view.whole(case, trial) if case.late_calls else trial, facts
+        )
         row = trial_row(stored.position, trial, case.number, facts, self._view.names)
         case.trials.setdefault(trial.set_version, []).append(self._view.rows.append(row + grade))
         if trial.mode != "offline":
@@ -126,19 +130,13 @@ class _Batch:
                 facts = case.facts_for(set_version)
                 self._regrade(case, numbers[place], facts, facts, stored)
 
-    def _whole(self, case: CaseState, trial: TrialRecorded) -> TrialRecorded:
-        positions = case.late_calls.get(trial.identity()) if case.late_calls else None
-        if not positions:
-            return trial
-        return with_late_calls(trial, [self._view.log.load(at, CallsAdded) for at in positions])
-
     def _regrade(self, case: CaseState, number: int, old: Facts, new: Facts, cause: Stored) -> None:
         """With `old is new`, it is the trial that has changed."""
         view, grader = self._view, self._grader
         stored = view.rows.get(number)
         row, before = TrialRow._make(stored[:GRADE_STARTS]), stored[GRADE_STARTS:]
         after = (old is not new and grader.regrade(before, old, new)) or grader.grade(
-            self._whole(case, view.log.load(row.position, TrialRecorded)), new
+            view.whole(case, view.log.load(row.position, TrialRecorded)), new
         )
         updated = under_facts(row, new, view.names)
         view.rows.put(number, updated + after)

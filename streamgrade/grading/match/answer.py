@@ -3,7 +3,9 @@
 import json
 import math
 from collections.abc import Container, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from streamgrade.events import jsontext
 from streamgrade.events.models import TrialRecorded
@@ -14,7 +16,7 @@ from streamgrade.grading.match.rules import ESCALATED, MATCHED, OVERSTEPPED, UNR
 Allocations = Sequence[tuple[str, int]]
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct, frozen=True, gc=False):
     action: int
     allocations: Allocations = ()
     confidence: float = math.nan

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -60,6 +61,10 @@ class MatchGrade(NamedTuple):
         return cls._make(grade[: len(cls._fields)])
 
 
+# As MatchGrade._make, without its Python frame.
+_as_grade: Callable[[Grade], MatchGrade] = partial(tuple.__new__, MatchGrade)
+
+
 class Tally(NamedTuple):
     """What one of the view's counters counts."""
 
@@ -89,10 +94,11 @@ def at_threshold(columns: Columns, threshold: float | NDArray[np.float64]) -> Co
         auto = np.where(is_left, columns["auto_applied"], auto)
         threshold = np.where(is_left, columns["threshold"], threshold)
     wrong, wrong_auto = np.uint8(CODE[rules.WRONG_MATCH]), np.uint8(CODE[rules.WRONG_MATCH_AUTO])
-    outcome = columns["outcome"]
-    is_wrong = (outcome == wrong) | (outcome == wrong_auto)
+    outcome = columns["outcome"].copy()
+    mistakes = np.flatnonzero((outcome == wrong) | (outcome == wrong_auto))
+    outcome[mistakes] = np.where(auto[mistakes], wrong_auto, wrong)
     return columns | {
-        "outcome": np.where(is_wrong, np.where(auto, wrong_auto, wrong), outcome),
+        "outcome": outcome,
         "auto_applied": auto,
         "threshold": np.broadcast_to(np.asarray(threshold, np.float64), len(auto)),
     }
@@ -102,7 +108,9 @@ class MatchGrader:
     columns = tuple(zip(MatchGrade._fields, ("B", "?", "?", "B", "?", "8s", "d", "d"), strict=True))
 
     def __init__(self, config: MatchConfig, load_case: CaseLoader) -> None:
-        self._config = config
+        self._policy = config.policy
+        self._varies_by_category = bool(config.thresholds)
+        self._threshold_of = lru_cache(1024)(config.threshold_for)
         self._allowed_tools = frozenset(config.allowed_tools)
         self._load_case = load_case
         self._ledgers: dict[int, Ledger] = {}
@@ -127,7 +135,7 @@ class MatchGrader:
         action, confidence = answer.action, answer.confidence
         threshold = self._threshold_for(trial, facts)
         # A check that lacks its data passes, so that missing data never hides a wrong match.
-        passes_checks = False not in self._checks(answer, facts)
+        passes_checks = self._policy is None or False not in self._checks(answer, facts)
         if trial.mode == "live" and trial.auto_applied is not None:
             auto = trial.auto_applied and action == rules.MATCHED
         else:
@@ -135,27 +143,27 @@ class MatchGrader:
         allocations = _digest(answer.allocations) if answer.allocations else b""
         label = facts.label["answer"] if facts.label else None
         outcome = CODE[rules.decide(action, allocations, label, auto)]
-        return MatchGrade(
-            outcome, bool(label), auto, action, passes_checks, allocations, confidence, threshold
+        return _as_grade(
+            (outcome, bool(label), auto, action, passes_checks, allocations, confidence, threshold)
         )
 
     def regrade(self, grade: Grade, old: Facts, new: Facts) -> Grade | None:
-        if self._config.policy is not None and new.opening != old.opening:
+        if self._policy is not None and new.opening != old.opening:
             return None
-        if self._config.thresholds and new.category != old.category:
+        if self._varies_by_category and new.category != old.category:
             return None
         _, _, auto, action, _, allocations, _, _ = grade
         label = new.label["answer"] if new.label else None
         return CODE[rules.decide(action, allocations, label, auto)], bool(label), *grade[2:]
 
     def _threshold_for(self, trial: TrialRecorded, facts: Facts) -> float:
-        configured, recorded = self._config.threshold_for(facts.category), trial.threshold
+        configured, recorded = self._threshold_of(facts.category), trial.threshold
         if recorded is not None and (configured is None or trial.mode == "live"):
             return recorded
         return DEFAULT_THRESHOLD if configured is None else configured
 
     def _checks(self, answer: Answer, facts: Facts) -> Checks:
-        policy = self._config.policy
+        policy = self._policy
         if policy is None or facts.opening is None or answer.action != rules.MATCHED:
             return _NO_CHECKS
         ledger = self._ledger_at(facts.opening.position)
