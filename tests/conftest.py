@@ -9,6 +9,7 @@ import pytest
 
 from streamgrade.cli import run
 from support.processes import ConsumerProcess
+from support.registry import Apicurio
 from support.services import Broker, require
 from support.serving import ServerProcess
 
@@ -120,3 +121,9 @@ def browser():
     chromium = require("chromium", "install Chromium (apt-get install chromium)")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="session")
+def apicurio(tmp_path_factory):
+    with Apicurio(tmp_path_factory.mktemp("registry")) as running:
+        yield running

@@ -14,7 +14,7 @@ import pytest
 from confluent_kafka import schema_registry as confluent
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaProducer
 
 from streamgrade import Recorder
 from streamgrade.clock import now_micros
@@ -27,23 +27,17 @@ from streamgrade.stream.kafka import registry as client
 from streamgrade.stream.kafka.copying import copy_partition, partition_ends
 from streamgrade.stream.kafka.settings import KafkaSettings, load_settings
 from streamgrade.stream.kafka.target import Target
-from support.kafka_tools import create_topic, message_of, publish
+from support.kafka_tools import create_topic, message_of, publish, values_in
 from support.messages import own_schema_with
 from support.processes import fetch
 from support.records import case, expect, label, match, trace
-from support.registry import Apicurio, Gateway
+from support.registry import Gateway
 from support.services import free_port, require
 
 URL = "STREAMGRADE_KAFKA_SCHEMA_REGISTRY_URL"
 SECRET = "0-very-secret-password"
 TRIAL, LABEL = published_schema(TrialRecorded), published_schema(CaseLabelled)
 NEWER_TRIAL = own_schema_with(TrialRecorded, add=[{"name": "n", "type": "long", "default": 7}])
-
-
-@pytest.fixture(scope="module")
-def apicurio(tmp_path_factory):
-    with Apicurio(tmp_path_factory.mktemp("registry")) as running:
-        yield running
 
 
 @pytest.fixture
@@ -78,16 +72,6 @@ def produce(topic, url, schema, fields, **settings):
     with closing(KafkaProducer(bootstrap_servers=topic[1])) as producer:
         producer.send(topic[3], value, fields["case_id"].encode(), headers).get(30)
     return value
-
-
-def values_in(topic):
-    partition, values = TopicPartition(topic[3], 0), []
-    with closing(KafkaConsumer(bootstrap_servers=topic[1], fetch_max_wait_ms=50)) as consumer:
-        consumer.assign([partition])
-        consumer.seek(partition, 0)
-        while len(values) < consumer.end_offsets([partition])[partition]:
-            values += [record.value for record in consumer.poll(500).get(partition, ())]
-    return values
 
 
 def by_hand(schema_id, schema, fields):

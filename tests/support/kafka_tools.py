@@ -3,7 +3,7 @@
 import json
 from contextlib import closing
 
-from kafka import KafkaAdminClient, KafkaProducer
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 from streamgrade.clock import now_micros
 from streamgrade.intake.records import Defaults, convert
@@ -30,3 +30,13 @@ def publish(options, keyed_messages, partition=None, **settings):
     with closing(KafkaProducer(bootstrap_servers=options[1], **settings)) as producer:
         for key, message in keyed_messages:
             producer.send(options[3], message, key.encode(), partition=partition).get(30)
+
+
+def values_in(options):
+    partition, values = TopicPartition(options[3], 0), []
+    with closing(KafkaConsumer(bootstrap_servers=options[1], fetch_max_wait_ms=50)) as consumer:
+        consumer.assign([partition])
+        consumer.seek(partition, 0)
+        while len(values) < consumer.end_offsets([partition])[partition]:
+            values += [record.value for record in consumer.poll(500).get(partition, ())]
+    return values
