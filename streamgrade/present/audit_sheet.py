@@ -30,8 +30,12 @@ def check_sheet_path(path: Path) -> None:
         raise StreamgradeError(f"There is no folder {path.parent}. Create it, or change --out.")
 
 
-def amount_in(record: dict[str, Any], key: str) -> str:
-    amount, currency = record.get(key), str(record.get("currency")).strip().upper()
+def _currency(record: dict[str, Any]) -> str:
+    return str(record.get("currency", "")).strip().upper()
+
+
+def _amount(record: dict[str, Any], key: str) -> str:
+    amount, currency = record.get(key), _currency(record)
     if type(amount) is int and is_currency_code(currency):
         return money(amount, currency)
     return "" if amount is None else f"{amount} minor units"
@@ -49,19 +53,24 @@ def write_sheet(path: Path, payments: Iterable[Blind]) -> None:
 
 
 def _row(blind: Blind) -> list[str]:
-    payment = blind.payment
-    ledger = (
-        f"{invoice['id']} of {invoice.get('customerId', 'an unknown customer')}: "
-        f"{amount_in(invoice, 'openMinor') or 'an unknown amount'} open"
-        for invoice in blind.invoices
-    )
+    payment, ledger = blind.payment, []
+    for invoice in blind.invoices:
+        customer = str(invoice.get("customerId", "an unknown customer"))
+        ledger.append(
+            f"{invoice['id']} of {blind.customer_names.get(customer, customer)}: "
+            f"{_amount(invoice, 'openMinor') or 'an unknown amount'} open"
+        )
+    # An allocation is in its invoice's currency. Where that may be either, the reviewer says which.
+    currencies = {
+        _currency(invoice) or _currency(payment) for invoice in blind.invoices or [payment]
+    }
     return [
         blind.case_id,
-        harmless(amount_in(payment, "amountMinor")),
+        harmless(_amount(payment, "amountMinor")),
         *(harmless(str(payment.get(key, ""))) for key in ("date", "payer", "remittance")),
         "\n".join(map(harmless, ledger)),
         *[""] * len(_TO_FILL_IN),
-        harmless(payment.get("currency", "")).strip().upper(),
+        harmless(currencies.pop()) if len(currencies) == 1 else "",
         blind.set_version,
         AUDIT_SOURCE + blind.audit,
     ]

@@ -23,6 +23,7 @@ class Blind(NamedTuple):
     payment: dict[str, Any]
     # By id, since the order that the agent was given may be its ranking.
     invoices: list[dict[str, Any]]
+    customer_names: dict[str, str]
 
 
 def blind_payments(
@@ -40,16 +41,23 @@ def blind_payments(
             payment, fixtures = (
                 jsontext.parse_awkward(text or "null") for text in (opened.payment, opened.fixtures)
             )
-        listed = fixtures.get("invoices") if isinstance(fixtures, dict) else None
-        invoices = [_only(item, _INVOICE_KEYS) for item in listed] if type(listed) is list else []
+        customers = _listed(fixtures, "customers", ("id", "name"))
         yield Blind(
             audit,
             case_id,
             set_version,
             facts.label is not None,
             _only(payment, _PAYMENT_KEYS),
-            sorted((item for item in invoices if "id" in item), key=lambda item: str(item["id"])),
+            sorted(_listed(fixtures, "invoices", _INVOICE_KEYS), key=lambda item: str(item["id"])),
+            {str(each["id"]): str(each["name"]) for each in customers if "name" in each},
         )
+
+
+def _listed(fixtures: Any, kind: str, keys: Sequence[str]) -> list[dict[str, Any]]:
+    """Fixtures may have any shape."""
+    listed = _only(fixtures, [kind]).get(kind)
+    items = (_only(item, keys) for item in (listed if isinstance(listed, list) else ()))
+    return [item for item in items if "id" in item]
 
 
 def _only(value: Any, keys: Sequence[str]) -> dict[str, Any]:

@@ -76,7 +76,7 @@ class World:
 def test_audited_bound_holds_where_the_plain_one_does_not():
     failures, errors, slack = Counter(), [], []
     for seed in range(WORLDS):
-        world = World(seed, (0.02, 0.05, 0.15)).audit(200)
+        world = World(seed, (0.02, 0.05, 0.15), 4000).audit(200)
         truth, audited = world.truth(), audited_precision(world.weighed().overall)
         plain = match_breakdown(world.trials(), MatchCosts())["auto_applied"]["lower_bound"]
         failures.update(audited=audited["lower_bound"] > truth)

@@ -248,6 +248,20 @@ def test_sheet_hides_the_answer_keeps_text_as_text_and_comes_back(cli, name):
     assert cli.outcomes() == once
 
 
+def test_sheet_names_the_customer_and_takes_amounts_in_the_invoices_currency(cli):
+    yen = {"id": "INV-9", "customerId": 7, "currency": "JPY", "openMinor": 160}
+    ledgers = {
+        "a": {"invoices": [yen, "junk"], "customers": [{"id": 7, "name": "Kato KK"}]},
+        "b": {"invoices": [yen, *FIXTURES["invoices"]]},
+        "c": [1, 2],
+    }
+    cli.feed(*(case(n, payment=payment(), fixtures=ledgers[n]) for n in "abc"), *map(trace, "abc"))
+    cli("audit", "--size", 10, "--out", "a.csv")
+    rows = rows_of(cli, "a.csv")
+    assert [row["currency"] for row in rows] == ["JPY", "", "EUR"]
+    assert rows[0]["ledger"] == "INV-9 of Kato KK: JPY 160 open"
+
+
 def test_label_from_the_sheet_reaches_a_trial_with_a_set_version(cli):
     withdrawn = {"caseId": "c", "expected": None, "setVersion": "v2", "at": ago(days=1)}
     cli.feed(case(setVersion="v2", payment=payment(), expected=expect()), withdrawn, trace())
