@@ -287,11 +287,25 @@ groups:
           summary: Consumer {{ .Labels.instance }} of {{ .Labels.job }} can't reach Kafka
           description: Check the brokers, the network and the consumer's credentials. The consumer carries on by itself once Kafka answers.
           runbook: docs/alerts.md#brokerunreachable
+      - alert: RegistryUnreachable
+        expr: |-
+          (
+          min by (job, instance) (streamgrade_registry_up)
+          ) < 1
+        for: 2m
+        labels:
+          app: streamgrade
+          severity: critical
+        annotations:
+          summary: Consumer {{ .Labels.instance }} of {{ .Labels.job }} is paused for the schema registry
+          description: Check the registry and the consumer's login; its /healthz has the error. The consumer carries on by itself once the registry answers.
+          runbook: docs/alerts.md#registryunreachable
       - alert: ConsumerStuck
         expr: |-
           (
           time() - min by (job, instance) (streamgrade_last_progress_timestamp_seconds)
           unless on (job, instance) streamgrade_broker_up == 0
+          unless on (job, instance) streamgrade_registry_up == 0
           ) > 120
         for: 1m
         labels:

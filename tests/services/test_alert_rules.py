@@ -223,6 +223,16 @@ def test_consumer_is_down_after_two_minutes_and_not_for_a_restart(check):
     check("ConsumerDown", inputs, {"1m": [], "4m": [], "5m": firing, "6m": []})
 
 
+def test_unreachable_registry_pages_as_that_and_not_as_a_stuck_consumer(check):
+    inputs = [
+        series("registry_up", "1 0x6 1"),
+        series("last_progress_timestamp_seconds", "0x7 480", partition=0),
+    ]
+    firing = [(CONSUMER, "Consumer a of streamgrade is paused for the schema registry")]
+    check("RegistryUnreachable", inputs, {"0m": [], "2m": [], "3m": firing, "8m": []})
+    check("ConsumerStuck", inputs, {"7m": [], "8m": []})
+
+
 def test_unreachable_broker_pages_as_that_and_not_as_a_stuck_consumer(check):
     inputs = [
         series("broker_up", "1 0x6 1"),

@@ -49,10 +49,23 @@ ALERTS = [
         for_minutes=2,
     ),
     Alert(
+        name="RegistryUnreachable",
+        severity="critical",
+        measure="min by (job, instance) (streamgrade_registry_up)",
+        fires_when="<",
+        threshold=1,
+        summary=f"{_CONSUMER} is paused for the schema registry",
+        action="Check the registry and the consumer's login; its /healthz has the error. The "
+        "consumer carries on by itself once the registry answers.",
+        panel=link("Time since progress"),
+        for_minutes=2,
+    ),
+    Alert(
         name="ConsumerStuck",
         severity="critical",
         measure="time() - min by (job, instance) (streamgrade_last_progress_timestamp_seconds)\n"
-        "unless on (job, instance) streamgrade_broker_up == 0",
+        "unless on (job, instance) streamgrade_broker_up == 0\n"
+        "unless on (job, instance) streamgrade_registry_up == 0",
         fires_when=">",
         threshold=settings.MAX_IDLE_SECONDS,
         summary=f"{_CONSUMER} has made no progress for {{{{ VALUE | humanizeDuration }}}}",

@@ -997,6 +997,68 @@ groups:
           group_wait: 10s
           group_interval: 1m
           repeat_interval: 4h
+      - uid: streamgrade-RegistryUnreachable
+        title: RegistryUnreachable
+        condition: B
+        data:
+          - refId: A
+            datasourceUid: streamgrade-prometheus
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: A
+              datasource:
+                type: prometheus
+                uid: streamgrade-prometheus
+              expr: min by (job, instance) (streamgrade_registry_up)
+              instant: true
+              range: false
+          - refId: B
+            datasourceUid: __expr__
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: B
+              datasource:
+                type: __expr__
+                uid: __expr__
+              type: threshold
+              expression: A
+              conditions:
+                - evaluator:
+                    type: lt
+                    params:
+                      - 1
+        for: 2m
+        keepFiringFor: 0m
+        missing_series_evals_to_resolve: 1
+        noDataState: OK
+        execErrState: KeepLast
+        dashboardUid: streamgrade-pipeline
+        panelId: 944638
+        labels:
+          app: streamgrade
+          severity: critical
+        annotations:
+          summary: Consumer {{ .Labels.instance }} of {{ .Labels.job }} is paused for the schema registry
+          description: Check the registry and the consumer's login; its /healthz has the error. The consumer carries on by itself once the registry answers.
+          runbook: docs/alerts.md#registryunreachable
+          __dashboardUid__: streamgrade-pipeline
+          __panelId__: '944638'
+        notification_settings:
+          receiver: streamgrade
+          group_by:
+            - grafana_folder
+            - alertname
+            - job
+            - run
+            - mode
+            - category
+          group_wait: 10s
+          group_interval: 1m
+          repeat_interval: 4h
       - uid: streamgrade-ConsumerStuck
         title: ConsumerStuck
         condition: B
@@ -1014,6 +1076,7 @@ groups:
               expr: |-
                 time() - min by (job, instance) (streamgrade_last_progress_timestamp_seconds)
                 unless on (job, instance) streamgrade_broker_up == 0
+                unless on (job, instance) streamgrade_registry_up == 0
               instant: true
               range: false
           - refId: B
