@@ -22,7 +22,7 @@ def run_examples(page, folder):
             done = subprocess.run(
                 [*program, "-c", code],
                 cwd=folder,
-                env=os.environ | {"PATH": path},
+                env=os.environ | {"PATH": path, "XDG_CONFIG_HOME": str(folder / ".config")},
                 capture_output=True,
                 text=True,
             )
@@ -61,6 +61,7 @@ def run_examples(page, folder):
         ("docs/http.md", ['{"accepted":2}', "1/1 missed-match"]),
         ("docs/privacy.md", ["Erased 1 case, with 2 events", "No byte of the payer", "90 days"]),
         ("docs/audit.md", ["need a label", "Audited precision", "rests on the audit"]),
+        ("docs/curate.md", ["A label overruled", "queries to [e-mail]", "starter-2: 113 cases"]),
         ("docs/tables.md", ["2 labels. Stored 2"]),
         ("docs/plugins.md", ["Passed: 50.0% (1/2)"]),
         ("docs/records.md", ["1/1 missed-match"]),
