@@ -15,12 +15,14 @@ from streamgrade.cli.options import (
     Gold,
     Kafka,
     KafkaConfig,
+    OtlpConfig,
     Pred,
     SetVersion,
     SkipInvalid,
     StoreDir,
     Topic,
     read_config,
+    read_mapping,
 )
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
@@ -49,6 +51,7 @@ def ingest(
     set_version: SetVersion = None,
     skip_invalid: SkipInvalid = False,
     encoding: Encoding = None,
+    otlp_config: OtlpConfig = None,
     kafka: Kafka = None,
     topic: Topic = None,
     kafka_config: KafkaConfig = None,
@@ -70,7 +73,7 @@ def ingest(
         refuse_other_task(Store(store), wanted)
     elif Store.exists(store):
         current = Store(store).live_version()[1]
-    defaults = read_defaults(run, mode, set_version)
+    defaults, mapping = read_defaults(run, mode, set_version), read_mapping(otlp_config)
     target = target_of(store, kafka, topic, kafka_config)
     if backups := list(filter(is_backup, files or ())):
         if backups != files or any((gold, pred, config, run, mode, set_version)):
@@ -87,7 +90,7 @@ def ingest(
         closing(open_sink(store, target)) as sink,
     ):
         defaults = replace(defaults, max_event_bytes=sink.max_event_bytes)
-        with stage_files(sources, defaults, skip_invalid) as staged:
+        with stage_files(sources, defaults, skip_invalid, mapping, current) as staged:
             appended = staged.store_in(sink)
             say_rejects(staged, staged.rejects.save(store))
 
@@ -124,6 +127,8 @@ def read_defaults(run: str | None, mode: str | None, set_version: str | None) ->
 
 
 def say_rejects(staged: "Staged", kept_in: Path | None) -> None:
+    for reason, count in staged.unmapped.most_common():
+        say(f"OpenTelemetry, {counted(count, 'time')}: {reason}.")
     if staged.rejects.count:
         kept = f"; they are kept in {kept_in}" if kept_in else ""
         say("\n".join(staged.rejects.first_reasons))

@@ -14,6 +14,7 @@ from streamgrade.present.output import say
 
 if TYPE_CHECKING:
     from streamgrade.grading.config import Config
+    from streamgrade.intake.otlp.mapping import Mapping
     from streamgrade.replay.scope import Selection
 
 T = TypeVar("T")
@@ -104,6 +105,10 @@ Encoding = Annotated[
         metavar="NAME", callback=_checked_encoding, help="The files' encoding, if not Unicode."
     ),
 ]
+OtlpConfig = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Which attributes of OpenTelemetry spans to read, in YAML."),
+]
 
 
 def read_selection(run: str | None, since: str | None, until: str | None) -> "Selection":
@@ -155,6 +160,14 @@ def read_config(path: Path | None) -> "Config | None":
     from streamgrade.grading.config import parse_config
 
     return read_yaml(path, parse_config)
+
+
+def read_mapping(path: Path | None) -> "Mapping | None":
+    if path is None:
+        return None
+    from streamgrade.intake.otlp.mapping import Mapping
+
+    return read_yaml(path, Mapping.parse)
 
 
 def read_yaml(path: Path, parse: Callable[[Any], T]) -> T:

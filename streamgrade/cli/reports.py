@@ -21,6 +21,7 @@ from streamgrade.cli.options import (
     Kafka,
     KafkaConfig,
     MaxCases,
+    OtlpConfig,
     Pred,
     Run,
     SetVersion,
@@ -32,6 +33,7 @@ from streamgrade.cli.options import (
     Until,
     read_config,
     read_grader,
+    read_mapping,
     read_selection,
     read_time,
 )
@@ -174,6 +176,7 @@ def grade(
     set_version: SetVersion = None,
     skip_invalid: SkipInvalid = False,
     encoding: Encoding = None,
+    otlp_config: OtlpConfig = None,
     # Every command takes it, so that a script can always pass it.
     store: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
@@ -193,7 +196,9 @@ def grade(
         )
         with (
             opened_inputs(files, gold, pred, wanted, encoding) as sources,
-            stage_files(sources, defaults, skip_invalid) as staged,
+            stage_files(
+                sources, defaults, skip_invalid, read_mapping(otlp_config), wanted
+            ) as staged,
             closing(scratch.open_log()) as log,
         ):
             say_conflicts(staged.store_in(log).dead_letters, "give each its own trialId")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from streamgrade.cli.options import Kafka, KafkaConfig, StoreDir, Topic
+from streamgrade.cli.options import Kafka, KafkaConfig, OtlpConfig, StoreDir, Topic, read_mapping
 from streamgrade.cli.stopping import stop_requests
 from streamgrade.errors import StreamgradeError
 from streamgrade.present.output import say
@@ -31,6 +31,7 @@ def serve(
         Path | None,
         typer.Option(metavar="FILE", help=f"Holds the token, in place of {_TOKEN_VARIABLE}."),
     ] = None,
+    otlp_config: OtlpConfig = None,
     kafka: Kafka = None,
     topic: Topic = None,
     kafka_config: KafkaConfig = None,
@@ -48,11 +49,12 @@ def serve(
     from streamgrade.web.writer import Writer
 
     token, target = _read_token(token_file), target_of(store, kafka, topic, kafka_config)
+    mapping = read_mapping(otlp_config)
     with ExitStack() as resources:
         listener = resources.enter_context(server.listen(host, port, token is not None))
         opened = Store.open_for_writing(store)
         writer = resources.enter_context(closing(Writer(opened, target)))
-        app = build_app(Site(opened, target, writer), token)
+        app = build_app(Site(opened, target, writer, mapping=mapping), token)
         where = f"the topic {target.topic}" if target else f"the store {store}"
         if not any(has_consumer(opened, number) for number in opened.partitions()):
             options = "--store and Kafka options" if target else "--store"

@@ -11,7 +11,11 @@ def with_late_calls(trial: TrialRecorded, additions: Iterable[CallsAdded]) -> Tr
     # `extra` holds a call's own id, so only there does an equal call mean the same call.
     known = {_content(call) for call in calls if call["extra"]}
     for addition in sorted(additions, key=lambda event: (event.at, event.id)):
-        calls += (call for call in addition.calls if _content(call) not in known)
+        for call in addition.calls:
+            if _content(call) not in known:
+                calls.append(call)
+            if call["extra"]:
+                known.add(_content(call))
     return unchecked(TrialRecorded, vars(trial) | {"calls": calls})
 
 

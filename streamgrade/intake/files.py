@@ -1,6 +1,7 @@
 """Splitting a file into the text of its records: JSON Lines, an array, or indented objects."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from io import TextIOWrapper
@@ -11,12 +12,22 @@ from streamgrade.events.jsontext import UP_TO_BRACKET
 from streamgrade.events.limits import MAX_RECORD_BYTES
 from streamgrade.intake.sources import Source
 
-TOO_LARGE = f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
 _COMPRESSED = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd")
 _ELEMENT_STARTS = ("{", "[", "]", "null")
 _CHUNK_CHARS = 1024 * 1024
 # With the byte-order mark, which `cat` leaves in the middle of joined files.
 _BLANK = " \t\r\n\ufeff"
+_OTLP_START = (
+    r'\[?\{("trace":\{)?"(resource(Spans|Logs|Metrics)":'
+    r'|batches":\[\{"(resource|scopeSpans|instrumentationLibrarySpans)":)'
+)
+
+
+def over_limit(max_bytes: int) -> str:
+    return f"the record is over the limit of {max_bytes >> 20} MiB"
+
+
+TOO_LARGE = over_limit(MAX_RECORD_BYTES)
 
 
 class BrokenFileError(StreamgradeError):
@@ -35,7 +46,16 @@ def is_too_large(text: str) -> bool:
     )
 
 
-def read_records(source: Source) -> Iterator[tuple[int, str]]:
+def is_trace_export(source: Source) -> bool:
+    """Whether the file holds OTLP requests, and not records."""
+    if source.records is not None:
+        return False
+    head = source.head()
+    start = head.decode(source.encoding or json.detect_encoding(head), "ignore")
+    return bool(re.match(_OTLP_START, re.sub(f"[{_BLANK}]", "", start)))
+
+
+def read_records(source: Source, max_bytes: int = MAX_RECORD_BYTES) -> Iterator[tuple[int, str]]:
     """Yield each record's line number and text. Of an oversized line, only the start is read."""
     if source.records is not None:
         yield from source.records
@@ -56,19 +76,19 @@ def read_records(source: Source) -> Iterator[tuple[int, str]]:
         # Undecodable bytes are carried along, so that they fail one record and name its line.
         with TextIOWrapper(binary, encoding, errors="surrogateescape") as file:
             if is_array or is_indented:
-                yield from _split_at_brackets(file, source.name, is_array)
+                yield from _split_at_brackets(file, source.name, is_array, max_bytes)
             else:
-                yield from _split_at_lines(file)
+                yield from _split_at_lines(file, max_bytes)
     except UnicodeError as error:
         raise StreamgradeError(
             f"{source.name} is not {encoding} text ({error}). Name its encoding with --encoding."
         ) from None
 
 
-def _split_at_lines(file: TextIO) -> Iterator[tuple[int, str]]:
-    read_line = partial(file.readline, MAX_RECORD_BYTES + 2)
+def _split_at_lines(file: TextIO, max_bytes: int) -> Iterator[tuple[int, str]]:
+    read_line = partial(file.readline, max_bytes + 2)
     for number, line in enumerate(iter(read_line, ""), 1):
-        if line[-1] == "\n" or len(line) <= MAX_RECORD_BYTES:
+        if line[-1] == "\n" or len(line) <= max_bytes:
             if text := line.strip(_BLANK):
                 yield number, text
             continue
@@ -77,7 +97,9 @@ def _split_at_lines(file: TextIO) -> Iterator[tuple[int, str]]:
             line = read_line()
 
 
-def _split_at_brackets(file: TextIO, name: str, is_array: bool) -> Iterator[tuple[int, str]]:
+def _split_at_brackets(
+    file: TextIO, name: str, is_array: bool, max_bytes: int
+) -> Iterator[tuple[int, str]]:
     record_depth = int(is_array)
     # `start` is where the unfinished record or gap begins in `text`, and `line` is its line.
     text, start, offset, line, depth = "", 0, 0, 1, 0
@@ -109,8 +131,8 @@ def _split_at_brackets(file: TextIO, name: str, is_array: bool) -> Iterator[tupl
                 yield line, text[start:offset]
                 line += text.count("\n", start, offset)
                 start = offset
-        if len(text) - start > MAX_RECORD_BYTES:
-            raise fail(f"{TOO_LARGE}, or has an unclosed quote or bracket")
+        if len(text) - start > max_bytes:
+            raise fail(f"{over_limit(max_bytes)}, or has an unclosed quote or bracket")
     if depth > record_depth:
         raise fail("the file ends inside this record; a quote or bracket is not closed")
     yield from strays(len(text))

@@ -1,19 +1,20 @@
 """Taking in files. All of them are checked before anything is stored."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import msgspec
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.codec import Entry
 from streamgrade.intake.converting import Census, chunked, entry_batches
-from streamgrade.intake.files import TOO_LARGE, is_too_large, read_records
-from streamgrade.intake.records import Defaults
+from streamgrade.intake.files import TOO_LARGE, is_too_large, is_trace_export, read_records
+from streamgrade.intake.records import TRACE, Defaults
 from streamgrade.intake.rejects import Rejects
 from streamgrade.intake.sinks import Sink
 from streamgrade.intake.sources import Source
@@ -21,6 +22,10 @@ from streamgrade.intake.survey import Survey
 from streamgrade.intake.workers import converter_for
 from streamgrade.progress import progress_bar
 from streamgrade.store.log_records import Appended
+
+if TYPE_CHECKING:
+    from streamgrade.grading.config import Config
+    from streamgrade.intake.otlp.mapping import Mapping
 
 
 @dataclass
@@ -31,6 +36,8 @@ class Staged:
     batch_sizes: list[int] = field(default_factory=list)
     census: Census = field(default_factory=Census)
     rejects: Rejects = field(default_factory=Rejects)
+    # Of OpenTelemetry traces, by the reason.
+    unmapped: Counter[str] = field(default_factory=Counter)
 
     def add(self, batch: list[Entry]) -> None:
         self.batch_sizes.append(self.file.write(msgspec.msgpack.encode(batch)))
@@ -49,7 +56,11 @@ class Staged:
 
 @contextmanager
 def stage_files(
-    sources: Sequence[Source], defaults: Defaults, skip_invalid: bool
+    sources: Sequence[Source],
+    defaults: Defaults,
+    skip_invalid: bool,
+    mapping: "Mapping | None" = None,
+    config: "Config | None" = None,
 ) -> Iterator[Staged]:
     """Read and check every record. Without `skip_invalid`, a bad record raises."""
     with ExitStack() as resources:
@@ -63,6 +74,8 @@ def stage_files(
         for source in sources:
             for bad_record in source.bad_records:
                 reject(source, *bad_record)
+        exports = list(filter(is_trace_export, sources))
+        sources = [source for source in sources if source not in exports]
         surveys = [_survey(source, skip_invalid) for source in sources]
         versions = set().union(*(survey.set_versions for survey in surveys))
         if not defaults.set_version and len(versions) == 1:
@@ -78,6 +91,13 @@ def stage_files(
                 for batch in entry_batches(converted, own, partial(reject, source), staged.census):
                     staged.add(batch)
                     bar.update(len(batch))
+        if exports:
+            from streamgrade.intake.otlp.exports import harvest_exports
+
+            for harvest in harvest_exports(exports, defaults, mapping, config, reject):
+                staged.add(harvest.entries)
+                staged.census.kinds[TRACE] += harvest.trials
+                staged.unmapped += harvest.unmapped
         yield staged
 
 

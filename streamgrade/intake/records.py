@@ -63,6 +63,11 @@ class Converted(NamedTuple):
 def parse_object(text: str, parse: Callable[[str], Any] = jsontext.parse) -> Record:
     if is_too_large(text):
         raise BadEventError(TOO_LARGE)
+    return parse_json(text, parse)
+
+
+def parse_json(text: str, parse: Callable[[str], Any] = jsontext.parse) -> Record:
+    """Read an object of any size."""
     try:
         record = parse(text)
     except json.JSONDecodeError as error:

@@ -12,6 +12,7 @@ from typing import IO, Any
 from streamgrade.errors import StreamgradeError
 
 _BUFFER_BYTES = 64 * 1024
+_HEAD_BYTES = 4096
 
 
 @dataclass
@@ -25,17 +26,28 @@ class Source:
     # Of a table, which is read beforehand: its records by line, and its bad rows with the reasons.
     records: Sequence[tuple[int, str]] | None = None
     bad_records: Sequence[tuple[int, str, str]] = ()
+    # What `head` has taken from the pipe.
+    _taken: bytes = b""
+
+    def head(self) -> bytes:
+        """Return the first bytes, which a later reading still gets."""
+        if self.pipe:
+            self._taken = self._taken or self.pipe.read(_HEAD_BYTES)
+            return self._taken
+        with self.path.open("rb") as file:
+            return file.read(_HEAD_BYTES)
 
     def open(self) -> BufferedReader:
         pipe, self.pipe = self.pipe, None
-        raw = _Copying(pipe, self.path) if pipe else self.path.open("rb", buffering=0)
+        raw = _Copying(self._taken, pipe, self.path) if pipe else self.path.open("rb", buffering=0)
         return BufferedReader(raw, _BUFFER_BYTES)
 
 
 class _Copying(RawIOBase):
     """Copies as it reads, so that an endless record is refused before it fills the disk."""
 
-    def __init__(self, pipe: IO[bytes], copy: Path) -> None:
+    def __init__(self, taken: bytes, pipe: IO[bytes], copy: Path) -> None:
+        self._taken = taken
         self._pipe = pipe
         self._copy = copy.open("wb")
 
@@ -43,7 +55,8 @@ class _Copying(RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._pipe.read(len(buffer))
+        data, self._taken = self._taken[: len(buffer)], self._taken[len(buffer) :]
+        data += self._pipe.read(len(buffer) - len(data))
         buffer[: len(data)] = data
         return self._copy.write(data)
 

@@ -10,7 +10,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
-from streamgrade.web import openapi, records
+from streamgrade.web import openapi, records, traces
 from streamgrade.web.guard import HEALTH_PATH, Guard
 from streamgrade.web.pages import routes as pages
 from streamgrade.web.pages.indexing import indexing
@@ -24,12 +24,16 @@ async def _health(request: Request) -> Response:
 
 ROUTES: list[BaseRoute] = [
     Route(HEALTH_PATH, _health),
+    Route("/v1/traces", traces.post_traces, methods=["POST"]),
     *records.ROUTES,
     *openapi.ROUTES,
     *pages.ROUTES,
 ]
 # Each is entered before the first request, and left after the last.
-BACKGROUND: list[Callable[[Site], AbstractAsyncContextManager[object]]] = [indexing]
+BACKGROUND: list[Callable[[Site], AbstractAsyncContextManager[object]]] = [
+    indexing,
+    traces.receiving,
+]
 
 
 def build_app(site: Site, token: str | None) -> ASGIApp:

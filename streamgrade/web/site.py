@@ -1,12 +1,15 @@
 """What every route works with."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from starlette.requests import Request
 
+from streamgrade.intake.otlp.mapping import Mapping
 from streamgrade.store.directory import Store
 from streamgrade.stream.kafka.target import Target
 from streamgrade.web.bodies import Bodies
+from streamgrade.web.span_receiver import Receiver
 from streamgrade.web.writer import Writer
 
 
@@ -17,6 +20,11 @@ class Site:
     target: Target | None
     writer: Writer
     bodies: Bodies = field(default_factory=Bodies)
+    mapping: Mapping | None = None
+
+    @cached_property
+    def receiver(self) -> Receiver:
+        return Receiver(self.store, self.writer, self.mapping or Mapping())
 
 
 def site_of(request: Request) -> Site:
