@@ -8,7 +8,15 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.harness import Settings, show
 
-SUITES = ["commands", "intake_ways", "through_kafka", "replay_peers", "offline_runs", "extraction"]
+SUITES = [
+    "commands",
+    "intake_ways",
+    "through_kafka",
+    "replay_peers",
+    "offline_runs",
+    "extraction",
+    "pages",
+]
 
 
 def main() -> None:
@@ -18,7 +26,9 @@ def main() -> None:
     parser.add_argument(
         "--seed", type=int, default=random.randrange(10**6), help="fresh by default"
     )
-    parser.add_argument("--week-trials", type=int, default=1_000_000, help="for replay_peers")
+    parser.add_argument(
+        "--week-trials", type=int, default=1_000_000, help="for replay_peers and pages"
+    )
     options = parser.parse_args()
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores, seed {options.seed}.")
     print("All input is synthetic.\n")

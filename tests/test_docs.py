@@ -42,7 +42,7 @@ def run_examples(page, folder):
         ),
         (
             "docs/extraction.md",
-            ["30,000. tax_amount costs most", "wrong:tax_amount", "live -> replay"],
+            ['30,000. The field "tax_amount" costs most', "wrong:tax_amount", "live -> replay"],
         ),
         (
             "docs/gate-ci.md",
@@ -62,6 +62,7 @@ def run_examples(page, folder):
         ("docs/privacy.md", ["Erased 1 case, with 2 events", "No byte of the payer", "90 days"]),
         ("docs/audit.md", ["need a label", "Audited precision", "rests on the audit"]),
         ("docs/curate.md", ["A label overruled", "queries to [e-mail]", "starter-2: 113 cases"]),
+        ("docs/review.md", ["1 open incident", "pay-1"]),
         ("docs/tables.md", ["2 labels. Stored 2"]),
         ("docs/plugins.md", ["Passed: 50.0% (1/2)"]),
         ("docs/records.md", ["1/1 missed-match"]),

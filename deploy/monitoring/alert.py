@@ -3,6 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from deploy.monitoring import settings
+
+# The metrics count the runs and categories past their limit as `other`, which names none.
+_INCIDENTS_URL = settings.PAGES_URL.rstrip("/") + (
+    "/incidents?mode={{ .Labels.mode }}"
+    '{{ if ne .Labels.run "other" }}&run={{ .Labels.run | urlquery }}{{ end }}'
+    '{{ if ne .Labels.category "other" }}&category={{ .Labels.category | urlquery }}{{ end }}'
+)
+
 
 class PanelLink(NamedTuple):
     dashboard_uid: str
@@ -26,6 +35,7 @@ class Alert:
     keep_firing_minutes: int = 0
     # Whether Grafana fires this alert when it can't query Prometheus. One alert should.
     fires_when_blind: bool = False
+    links_to_incidents: bool = False
 
     @property
     def labels(self) -> dict[str, str]:
@@ -37,4 +47,5 @@ class Alert:
             "summary": self.summary.replace("VALUE", value),
             "description": self.action,
             "runbook": f"docs/alerts.md#{self.name.lower()}",
+            **({"incidents_url": _INCIDENTS_URL} if self.links_to_incidents else {}),
         }

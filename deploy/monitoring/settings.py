@@ -8,6 +8,9 @@ FOLDER = "streamgrade"
 # The Prometheus jobs that scrape consumers, as a regular expression. One job is one topic.
 JOBS = "streamgrade.*"
 
+# Where a person who is paged reaches `streamgrade serve`. Incident alerts link there.
+PAGES_URL = "http://127.0.0.1:9787"
+
 # How long an open incident's alert outlives a gap in the metrics.
 INCIDENT_HOLD_MINUTES = 15
 

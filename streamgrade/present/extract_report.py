@@ -1,5 +1,6 @@
-"""The extraction report for a terminal. The field that costs most comes first."""
+"""The extraction report. The field that costs most comes first."""
 
+import sys
 from collections.abc import Iterator
 
 from streamgrade.events.problems import quote
@@ -16,6 +17,7 @@ from streamgrade.present.text import UNDEFINED, counted, number, percent, share
 from streamgrade.replay.report import Report
 
 _MISTAKES = ("wrong", "hallucinated", "missing")
+# So that the table fits a terminal.
 _NARROW = {
     "hallucinated": "halluci-\nnated",
     "abstain_ok": "abstain_\nok",
@@ -51,9 +53,14 @@ def show_report(screen: Screen, report: Report) -> None:
             total = (
                 field["forbidden"] if key == "forbidden_cells" else field["outcomes"]["bad_label"]
             )
-            _show_documents(screen, f"{title} in {name}", field[key], total)
+            _show_documents(screen, f"{title} in {_named(name)}", field[key], total)
     _show_categories(screen, report)
     show_versions(screen, report)
+
+
+def _named(field: str) -> str:
+    """Quoted, a field called total or date can't be read as a word of the sentence."""
+    return f'"{field}"'
 
 
 def _mistakes(field: Report) -> int:
@@ -74,17 +81,19 @@ def _show_headline(screen: Screen, report: Report) -> None:
         field = fields[name]
         kinds = ", ".join(f"{field['outcomes'][outcome]:,} {outcome}" for outcome in _MISTAKES)
         screen.line(
-            f"{cost} {name} costs most: {number(field['cost_per_1000'])} ({kinds}).", DANGER
+            f"{cost} The field {_named(name)} costs most: "
+            f"{number(field['cost_per_1000'])} ({kinds}).",
+            DANGER,
         )
     else:
         screen.line(f"{cost} No graded value is wrong, hallucinated or missing.", FINE)
     for name, field in fields.items():
         if field["forbidden"]:
-            screen.line(f"{name}: {field['forbidden']:,} in a forbidden cell.", DANGER)
+            screen.line(f"{_named(name)} has {field['forbidden']:,} in a forbidden cell.", DANGER)
         bad = field["outcomes"]["wrong"] + field["outcomes"]["hallucinated"]
         if field["critical"] and bad:
-            screen.line(f"{name} is critical: {bad:,} wrong or hallucinated.", DANGER)
-    if ungraded := [name for name, field in fields.items() if not field["documents"]]:
+            screen.line(f"{_named(name)} is critical: {bad:,} wrong or hallucinated.", DANGER)
+    if ungraded := [_named(name) for name, field in fields.items() if not field["documents"]]:
         screen.line(f"Not graded, and so not in that cost: {', '.join(ungraded)}.", CAUTION)
     if unreadable := report["unreadable_outputs"]:
         screen.line(f"{counted(unreadable, 'output')} could not be read as an object.", CAUTION)
@@ -94,7 +103,7 @@ def _show_headline(screen: Screen, report: Report) -> None:
 def _show_costliest(screen: Screen, report: Report) -> None:
     if name := _costliest(report):
         field = report["fields"][name]
-        _show_documents(screen, f"Mistakes in {name}", field["mistakes"], _mistakes(field))
+        _show_documents(screen, f"Mistakes in {_named(name)}", field["mistakes"], _mistakes(field))
 
 
 def _show_documents(screen: Screen, title: str, listed: list[Report], total: int) -> None:
@@ -133,6 +142,7 @@ def _with_interval(field: Report, rate: str) -> str:
 
 def _show_fields(screen: Screen, fields: Report) -> None:
     outcomes = list(next(iter(fields.values()))["outcomes"])
+    narrow = _NARROW if type(screen) is Screen and sys.stdout.isatty() else {}
     screen.plot(Bars("Outcomes", [(name, f["outcomes"]) for name, f in fields.items()], _TONES))
     _plot_costs(screen, list(fields.items()))
     screen.heading("Outcomes, the costliest field first")
@@ -140,7 +150,7 @@ def _show_fields(screen: Screen, fields: Report) -> None:
         (
             "field",
             "cost per\n1,000",
-            *(_NARROW.get(o, o) for o in outcomes),
+            *(narrow.get(o, o) for o in outcomes),
         ),
         (
             (name, number(f["cost_per_1000"]), *(f"{f['outcomes'][o]:,}" for o in outcomes))
@@ -176,7 +186,8 @@ def _show_fields(screen: Screen, fields: Report) -> None:
             ),
             "<>>>>",
         )
-    if counts := [f"{name} {f['unparseable']:,}" for name, f in fields.items() if f["unparseable"]]:
+    unparseable = {name: f["unparseable"] for name, f in fields.items() if f["unparseable"]}
+    if counts := [f"{count:,} in {_named(name)}" for name, count in unparseable.items()]:
         screen.line()
         screen.line(f"Predictions that can't be parsed: {', '.join(counts)}.", CAUTION)
 
@@ -193,12 +204,12 @@ def _plot_costs(screen: Screen, fields: list[tuple[str, Report]]) -> None:
 def _show_labels(screen: Screen, name: str, field: Report) -> None:
     labels, matrix = field["confusion"]["labels"], field["confusion"]["matrix"]
     if len(labels) <= _MATRIX_LABELS:
-        screen.heading(f"{name}: gold down, predicted across")
+        screen.heading(f"{_named(name)}: gold down, predicted across")
         rows = ((gold, *(f"{n:,}" for n in row)) for gold, row in zip(labels, matrix, strict=True))
         screen.table(("", *labels), rows, "<" + ">" * len(labels))
         screen.line()
     else:
-        screen.heading(f"{name}: too many labels to draw; --json has the matrix")
+        screen.heading(f"{_named(name)}: too many labels to draw; --json has the matrix")
     screen.table(
         ("label", "precision", "recall", "F1", "support"),
         (

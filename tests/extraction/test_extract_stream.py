@@ -69,9 +69,9 @@ def test_the_report_leads_with_the_costliest_field_and_lists_its_values(cli, con
     cli.feed(*(r for n in "abc" for r in (output(n, vendor="\x1b[2J"), gold(n, vendor="y"))))
     cli.feed(output(tax="Rs. 1,800"), gold(tax="18,000/-") | {"category": "scans"})
     text = cli("report").out
-    assert "Cost per 1,000 documents: 63,000. tax costs most" in text
+    assert 'Cost per 1,000 documents: 63,000. The field "tax" costs most' in text
     assert 'd wrong "18,000/-" 18000.00 "Rs. 1,800" 1800.00' in " ".join(text.split())
-    assert "Not graded, and so not in that cost: route." in text
+    assert 'Not graded, and so not in that cost: "route".' in text
     assert cli.json("report")["categories"]["scans"]["cost_per_1000"] == 60_000
 
 
@@ -143,7 +143,7 @@ def test_odd_values_in_labels_and_outputs_are_graded(cli, config):
     report = cli.json("report")
     assert counts(report, "tax") == {"missing": 4, "wrong": 2}
     assert counts(report, "vendor") == {"wrong": 3, "hallucinated": 1, "bad_label": 2}
-    assert "Unreadable gold in vendor" in cli("report").out
+    assert 'Unreadable gold in "vendor"' in cli("report").out
 
 
 def test_a_plug_ins_source_is_part_of_the_grader_version(cli):

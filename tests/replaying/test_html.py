@@ -29,7 +29,7 @@ EXTRACT = "task: extract\nfields: {vendor: {type: text, costs: {wrong: %d}}}"
         (MATCHING, ["report"], "confidently wrong matches"),
         (MATCHING, ["replay", "--threshold", "0.95"], "Coverage falls"),
         (MATCHING, ["sweep", "--min-precision", "0.9"], "No threshold is shown"),
-        (EXTRACTING, ["report"], "vendor costs most"),
+        (EXTRACTING, ["report"], '"vendor" costs most'),
         (EXTRACTING, ["replay", "--config", "dearer.yaml"], "5,000 live, and 9,000 in the replay"),
     ],
     ids=["report", "replay", "sweep", "extract report", "extract replay"],
@@ -48,6 +48,8 @@ def test_page_is_self_contained_fits_the_window_and_keeps_text_as_text(
     assert requests == [page.url]
     assert verdict in page.inner_text("#verdict")
     assert HOSTILE in page.inner_text("body")
+    if records is EXTRACTING and command == ["report"]:
+        assert {"hallucinated", "abstain_ok"} <= set(page.locator("th").all_inner_texts())
     assert page.locator("script, img").count() == 0
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 800})

@@ -1,12 +1,22 @@
 import json
 import subprocess
 from contextlib import ExitStack
+from urllib.parse import urlencode
 
 import pytest
 from services.deployed import INSTALL_PROMETHEUS, PROMETHEUS_RULES
 from services.pager import Pager
 
 from support.services import require
+
+
+def annotations_of(rule, labels, summary):
+    """Every alert on open incidents, which has the label `newest`, links to their page."""
+    annotations = rule["annotations"] | {"summary": summary}
+    if '"newest"' in rule["expr"]:
+        query = {key: labels[key] for key in ("mode", "run", "category") if labels[key] != "other"}
+        annotations["incidents_url"] = f"http://127.0.0.1:9787/incidents?{urlencode(query)}"
+    return annotations
 
 
 @pytest.fixture
@@ -23,7 +33,7 @@ def check(tmp_path):
                 "exp_alerts": [
                     {
                         "exp_labels": rule["labels"] | labels,
-                        "exp_annotations": rule["annotations"] | {"summary": summary},
+                        "exp_annotations": annotations_of(rule, labels, summary),
                     }
                     for labels, summary in firing
                 ],

@@ -37,6 +37,7 @@ ALERTS = [
         summary=f"Wrong value in a critical field in {WHERE}: {{{{ VALUE }}}} open",
         action=f"The extractor gave a wrong or invented value. {_HANDLE}",
         panel=link("Open incidents"),
+        links_to_incidents=True,
     ),
     Alert(
         name="ForbiddenLabel",
@@ -47,6 +48,7 @@ ALERTS = [
         summary=f"Forbidden label in {WHERE}: {{{{ VALUE }}}} open",
         action=f"The extractor mixed up two labels that it must never confuse. {_HANDLE}",
         panel=link("Open incidents"),
+        links_to_incidents=True,
     ),
     Alert(
         name="FieldPrecisionUnderFloor",

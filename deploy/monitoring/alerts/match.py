@@ -22,6 +22,7 @@ ALERTS = [
         action="The agent matched a payment wrongly, with enough confidence to skip review. "
         f"{_LOOK} In a live run, reverse the allocation in the ledger. {_CLOSE}",
         panel=link("Open incidents"),
+        links_to_incidents=True,
     ),
     Alert(
         name="PolicyViolation",
@@ -33,6 +34,7 @@ ALERTS = [
         action=f"The agent tried something that it may not do. {_LOOK} "
         f"Check whether the call took effect, and undo it. {_CLOSE}",
         panel=link("Open incidents"),
+        links_to_incidents=True,
     ),
     Alert(
         name="PrecisionUnderFloor",

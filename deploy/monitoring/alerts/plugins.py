@@ -16,6 +16,7 @@ ALERTS = [
         action="List them with `streamgrade incidents`, and read each with `streamgrade show ID`. "
         "In a live run, undo what the agent did. Then close each with `streamgrade ack --case ID`.",
         panel=link("Open incidents of plug-in tasks"),
+        links_to_incidents=True,
     ),
     Alert(
         name="GraderErrors",

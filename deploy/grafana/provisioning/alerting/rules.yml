@@ -70,6 +70,7 @@ groups:
           summary: 'Confident wrong match in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Values.A.Value }} open'
           description: The agent matched a payment wrongly, with enough confidence to skip review. List them with `streamgrade incidents`, and read each with `streamgrade show ID`. In a live run, reverse the allocation in the ledger. Then close each with `streamgrade ack --case ID`.
           runbook: docs/alerts.md#wrongmatchauto
+          incidents_url: http://127.0.0.1:9787/incidents?mode={{ .Labels.mode }}{{ if ne .Labels.run "other" }}&run={{ .Labels.run | urlquery }}{{ end }}{{ if ne .Labels.category "other" }}&category={{ .Labels.category | urlquery }}{{ end }}
           __dashboardUid__: streamgrade-match
           __panelId__: '718604'
         notification_settings:
@@ -148,6 +149,7 @@ groups:
           summary: 'Policy violation in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Values.A.Value }} open'
           description: The agent tried something that it may not do. List them with `streamgrade incidents`, and read each with `streamgrade show ID`. Check whether the call took effect, and undo it. Then close each with `streamgrade ack --case ID`.
           runbook: docs/alerts.md#policyviolation
+          incidents_url: http://127.0.0.1:9787/incidents?mode={{ .Labels.mode }}{{ if ne .Labels.run "other" }}&run={{ .Labels.run | urlquery }}{{ end }}{{ if ne .Labels.category "other" }}&category={{ .Labels.category | urlquery }}{{ end }}
           __dashboardUid__: streamgrade-match
           __panelId__: '718604'
         notification_settings:
@@ -437,6 +439,7 @@ groups:
           summary: 'Wrong value in a critical field in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Values.A.Value }} open'
           description: The extractor gave a wrong or invented value. List them with `streamgrade incidents`, and read each with `streamgrade show ID`. In a live run, correct what was booked. Then close each with `streamgrade ack --case ID`.
           runbook: docs/alerts.md#criticalfieldwrong
+          incidents_url: http://127.0.0.1:9787/incidents?mode={{ .Labels.mode }}{{ if ne .Labels.run "other" }}&run={{ .Labels.run | urlquery }}{{ end }}{{ if ne .Labels.category "other" }}&category={{ .Labels.category | urlquery }}{{ end }}
           __dashboardUid__: streamgrade-extract
           __panelId__: '718604'
         notification_settings:
@@ -515,6 +518,7 @@ groups:
           summary: 'Forbidden label in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Values.A.Value }} open'
           description: The extractor mixed up two labels that it must never confuse. List them with `streamgrade incidents`, and read each with `streamgrade show ID`. In a live run, correct what was booked. Then close each with `streamgrade ack --case ID`.
           runbook: docs/alerts.md#forbiddenlabel
+          incidents_url: http://127.0.0.1:9787/incidents?mode={{ .Labels.mode }}{{ if ne .Labels.run "other" }}&run={{ .Labels.run | urlquery }}{{ end }}{{ if ne .Labels.category "other" }}&category={{ .Labels.category | urlquery }}{{ end }}
           __dashboardUid__: streamgrade-extract
           __panelId__: '718604'
         notification_settings:
@@ -728,6 +732,7 @@ groups:
           summary: 'Incident of a plug-in task in category {{ .Labels.category }} of run {{ .Labels.run }} ({{ .Labels.mode }}): {{ .Values.A.Value }} open'
           description: List them with `streamgrade incidents`, and read each with `streamgrade show ID`. In a live run, undo what the agent did. Then close each with `streamgrade ack --case ID`.
           runbook: docs/alerts.md#pluginincident
+          incidents_url: http://127.0.0.1:9787/incidents?mode={{ .Labels.mode }}{{ if ne .Labels.run "other" }}&run={{ .Labels.run | urlquery }}{{ end }}{{ if ne .Labels.category "other" }}&category={{ .Labels.category | urlquery }}{{ end }}
           __dashboardUid__: streamgrade-pipeline
           __panelId__: '130144'
         notification_settings:
