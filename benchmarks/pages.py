@@ -2,16 +2,14 @@
 
 import http.client
 import json
-import re
 import statistics
-import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlencode
 
-from benchmarks.harness import STREAMGRADE, Settings, show, timed, write_week
+from benchmarks.harness import Settings, show, timed, write_week
+from benchmarks.intake_ways import running_server
 from streamgrade.demo.traffic import CASE_PREFIX
 
 _LONG_CASE_TRIALS = 5000
@@ -59,7 +57,10 @@ def write_incidents(folder: Path, count: int) -> Path:
 
 
 def measure(root: Path, trials: int) -> None:
-    with _serving(root) as connection:
+    with (
+        running_server("--store", root) as address,
+        closing(http.client.HTTPConnection(address)) as connection,
+    ):
         started = time.perf_counter()
         while "being indexed" in _get(connection, "/search?q=ltd"):
             time.sleep(1)
@@ -80,16 +81,3 @@ def _get(connection: http.client.HTTPConnection, path: str) -> str:
     page = answer.read().decode()
     assert answer.status == 200, f"{path}: {answer.status}"
     return page
-
-
-@contextmanager
-def _serving(root: Path) -> Iterator[http.client.HTTPConnection]:
-    command = [STREAMGRADE, "serve", "--port", "0", "--store", str(root)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            said = (re.search(r"http://([^\s;]+)", line) for line in process.stderr or ())
-            address = next(found[1] for found in said if found)
-            with closing(http.client.HTTPConnection(address)) as connection:
-                yield connection
-        finally:
-            process.terminate()

@@ -257,6 +257,12 @@ def show_comparison(screen: Screen, new: Report) -> None:
         f"Cost per 1,000 documents: {number(before)} live, and {number(after)} in the replay.",
         "" if before == after or None in (before, after) else DANGER if after > before else FINE,
     )
+    if lost := [
+        _named(name)
+        for name, field in old["fields"].items()
+        if field["documents"] and not new["fields"].get(name, {}).get("documents")
+    ]:
+        screen.line(f"Graded live, and not in the replay's cost: {', '.join(lost)}.", CAUTION)
     sides = (("live", old["fields"]), ("replay", new["fields"]))
     _plot_costs(
         screen,

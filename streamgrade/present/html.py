@@ -10,6 +10,7 @@ from streamgrade.present import charts
 from streamgrade.present.output import CAUTION, DANGER, FINE, HEADING, Screen
 from streamgrade.present.text import harmless, number
 
+_PHONE_CHARS = 44
 _CLASSES = {DANGER: "danger", CAUTION: "caution", FINE: "fine", HEADING: "scope", "": ""}
 
 
@@ -33,7 +34,10 @@ class HtmlPage(Screen):
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
         headers = [header.replace("-\n", "-").replace("\n", " ") for header in headers]
-        self._blocks.append(("table", (headers, list(rows), align)))
+        cells = list(rows)
+        width = sum(max(map(len, column)) + 1 for column in zip(headers, *cells, strict=True))
+        is_wide = len(headers) > 2 and any(headers) and width > _PHONE_CHARS
+        self._blocks.append(("table", (headers, cells, align, is_wide)))
 
     def plot(self, chart: charts.Bars | charts.Lines) -> None:
         if isinstance(chart, charts.Bars):

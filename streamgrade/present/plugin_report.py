@@ -1,5 +1,7 @@
 """The report of a plug-in task. A failing grader comes first, since it hides the rest."""
 
+from itertools import cycle
+
 from streamgrade.present.charts import Bars
 from streamgrade.present.output import CAUTION, DANGER, FINE, Screen
 from streamgrade.present.report_frame import (
@@ -14,6 +16,18 @@ from streamgrade.present.text import counted, number, percent, share
 from streamgrade.replay.report import Report
 
 _SHOWN_K = 5
+_ALARMING = ("worst", "breach", "s4", "bad")
+_CALM = ("good", "fair", "s2", "cheap", "s3", "broken", "s6", "s7")
+
+
+def _tones(outcomes: list[str], *reports: Report) -> dict[str, str]:
+    """Keep the reds for what pages, and put that first."""
+    alarming = ["wrong-match-auto", "forbidden", "grader-error"]
+    alarming[:0] = (name for report in reports for name in report.get("incident_outcomes", ()))
+    bad = [name for name in dict.fromkeys(alarming) if name in outcomes]
+    rest = [name for name in outcomes if name not in (*bad, "pending")]
+    tones = dict([*zip(bad, cycle(_ALARMING)), *zip(rest, cycle(_CALM))])
+    return tones | {"pending": "unknown"}
 
 
 def _show_verdict(screen: Screen, report: Report) -> None:
@@ -48,9 +62,7 @@ def show_report(screen: Screen, report: Report) -> None:
         report, lambda figures: figures["passed_trials"] - figures["graded_trials"]
     )
     outcomes = list(report["outcomes"])
-    tones = {
-        name: "unknown" if name == "pending" else f"s{n % 8}" for n, name in enumerate(outcomes)
-    }
+    tones = _tones(outcomes, report)
     screen.plot(Bars("Outcomes", [(name, f["outcomes"]) for name, f in scopes], tones))
     screen.heading("Outcomes")
     screen.table(
@@ -79,7 +91,7 @@ def show_comparison(screen: Screen, new: Report) -> None:
     outcomes = [
         name for name in old["outcomes"] | new["outcomes"] if any(o.get(name) for _, o in sides)
     ]
-    screen.plot(Bars("Outcomes", sides, {name: f"s{n % 8}" for n, name in enumerate(outcomes)}))
+    screen.plot(Bars("Outcomes", sides, _tones(outcomes, old, new)))
     rows = [
         changed("cost per case", old["cost_per_case"], new["cost_per_case"]),
         *(changed(name, old["outcomes"].get(name), new["outcomes"].get(name)) for name in outcomes),

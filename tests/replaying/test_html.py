@@ -54,8 +54,17 @@ def test_page_is_self_contained_fits_the_window_and_keeps_text_as_text(
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        clipped = "tables => tables.filter(t => t.scrollWidth > t.clientWidth).length"
+        assert width > 360 or page.locator(".scrolls:has(.cards)").evaluate_all(clipped) == 0
         tops = [
             page.locator(part).first.bounding_box()["y"] for part in ("#verdict", "figure", "table")
         ]
         assert tops == sorted(tops)
     page.close()
+
+
+def test_replay_says_which_fields_it_no_longer_grades(cli):
+    cli.ingest(*EXTRACTING)
+    cli("consume", "--once", "--config", cli.config(EXTRACT % 5))
+    replayed = cli("replay", "--config", cli.config("task: extract\nfields: {vendor: number}"))
+    assert 'Graded live, and not in the replay\'s cost: "vendor".' in replayed.out

@@ -1,7 +1,7 @@
 """What the pages list and record, from a real server."""
 
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -163,6 +163,27 @@ def test_store_fed_from_kafka_is_read_across_partitions_and_written_through_the_
     for path in (cli.store / "log").glob("0.db*"):
         path.unlink()
     assert f"only {len(partitions) - 1} of the topic's" in text_of(client.get("/"))
+
+
+def test_erased_case_leaves_the_word_index_while_the_server_runs(cli, start_server):
+    cli.feed(paid("gone", "Zyxwvut"), trace("gone"), paid("kept", "Acme"), trace("kept"))
+    client = start_server().client
+
+    def is_indexed():
+        for path in cli.store.glob("search/*/*"):
+            # SQLite's side files come and go.
+            with suppress(FileNotFoundError):
+                if b"zyxwvut" in path.read_bytes():
+                    return True
+        return False
+
+    wait_until(lambda: listed(client, "/search", q="zyxwvut") == ["gone"] and is_indexed())
+    cli("erase", "--case", "gone")
+    assert not is_indexed()
+    wait_until(lambda: listed(client, "/search", q="acme") == ["kept"])
+    assert not is_indexed()
+    assert listed(client, "/search") == ["kept"]
+    assert "no such case" in text_of(client.get("/case?id=gone"), 404)
 
 
 def test_word_index_is_made_again_where_it_is_damaged_or_of_another_log(cli, monkeypatch):

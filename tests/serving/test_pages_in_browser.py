@@ -47,6 +47,7 @@ def test_correcting_the_label_from_an_incident_clears_it_in_the_metrics(
     press(tab, "pay-1", "link")
     assert "The allocations differ from the label's" in tab.inner_text("#verdict")
     assert "EUR 1,250.50" in tab.inner_text("#payment")
+    assert "EUR 1,249.50 less than the payment" in tab.inner_text("#standing")
     assert "Müller GmbH" in tab.inner_text("#label")
 
     tab.get_by_role("checkbox", name="INV-2").uncheck()

@@ -1,11 +1,13 @@
 """A case's payment and ledger, in the units that finance uses."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 from babel.numbers import get_currency_precision
 
+from streamgrade.events.contents import Allocation
 from streamgrade.events.models import CaseOpened
 from streamgrade.events.problems import quote
 from streamgrade.grading.match.policy import Invoice, ledger_of
@@ -44,6 +46,17 @@ class Paperwork:
 
     def amount_on(self, invoice_id: str, minor_units: Any) -> str:
         return amount(minor_units, self.currency_of(invoice_id))
+
+    def gap_in(self, allocations: Sequence[Allocation]) -> str:
+        """Say how far allocations in the payment's own currency are from adding up to it."""
+        paid = whole_units(self.payment.get("amountMinor"))
+        if paid is None or any(
+            self.currency_of(a["invoiceId"]) != self.currency for a in allocations
+        ):
+            return ""
+        gap = sum(allocation["amountMinor"] for allocation in allocations) - paid
+        side = "more" if gap > 0 else "less"
+        return f"{amount(abs(gap), self.currency)} {side} than the payment" if gap else ""
 
     def customer_of(self, invoice_id: str) -> str:
         customer = self.invoices.get(invoice_id, {}).get("customerId")
