@@ -2,17 +2,20 @@
 
 import statistics
 import time
+from pathlib import Path
 
 from benchmarks.harness import (
     Settings,
+    graded_week,
+    median_scrape_ms,
     running_consumer,
-    scrape,
     show,
     show_timing,
     timed,
     write_week,
 )
 from streamgrade import Recorder
+from streamgrade.demo.traffic import CASE_PREFIX
 
 _RECORDED_TRIALS = 20_000
 
@@ -20,35 +23,34 @@ _RECORDED_TRIALS = 20_000
 def run(settings: Settings) -> None:
     show("--help", "", f"{timed('--help', repeats=7).seconds:.2f} s")
     show("demo", "", f"{timed('demo', '--store', settings.folder / 'demo').seconds:.2f} s")
-    policy = settings.folder / "policy.yaml"
-    policy.write_text("policy: {tolerance_minor: 0}\n")
     for trials in settings.sizes:
-        week, records = write_week(settings, trials)
-        root = settings.folder / f"store-{trials}"
-        store = ("--store", root)
-        show_timing("ingest", trials, timed("ingest", week, *store), records, "records")
-        show_timing("consume --once", trials, timed("consume", "--once", *store), records, "events")
-        show_timing("report", trials, timed("report", *store, repeats=3))
-        show_timing(
-            "replay --threshold", trials, timed("replay", "--threshold", 0.97, *store, repeats=3)
-        )
-        regrade = timed("replay", "--config", policy, *store)
-        show_timing("replay --config (a full regrade)", trials, regrade, trials, "trials")
-        show_timing("grade", trials, timed("grade", week), records, "records")
+        root = graded_week(settings, trials)
+        week, _ = write_week(settings, trials)
         stored = sum(path.stat().st_size for path in root.rglob("*") if path.is_file())
         show("disk, log and view, over the input", trials, f"{stored / week.stat().st_size:.2f} x")
-        with running_consumer(*store) as url:
-            show("/metrics", trials, f"{_median_scrape_ms(url):.0f} ms")
+        time_reading(settings, root, trials)
+        store = ("--store", root)
+        for command in (
+            ("sweep", "--min-precision", 0.99),
+            ("drift", "--since", "2d"),
+            ("incidents",),
+            ("show", f"{CASE_PREFIX}000001"),
+        ):
+            show_timing(command[0], trials, timed(*command, *store))
     _recorder(settings)
 
 
-def _median_scrape_ms(url: str) -> float:
-    times = []
-    for _ in range(21):
-        started = time.perf_counter()
-        scrape(url)
-        times.append(time.perf_counter() - started)
-    return statistics.median(times) * 1000
+def time_reading(settings: Settings, root: Path, trials: int, prefix: str = "") -> None:
+    """Time the three main jobs on a graded store."""
+    store, policy = ("--store", root), settings.folder / "policy.yaml"
+    policy.write_text("policy: {tolerance_minor: 0}\n")
+    show_timing(f"{prefix}report", trials, timed("report", *store, repeats=3))
+    what_if = timed("replay", "--threshold", 0.97, *store, repeats=3)
+    show_timing(f"{prefix}replay --threshold", trials, what_if)
+    regrade = timed("replay", "--config", policy, *store)
+    show_timing(f"{prefix}replay --config, hard checks", trials, regrade, trials, "trials")
+    with running_consumer(*store) as url:
+        show(f"{prefix}/metrics", trials, f"{median_scrape_ms(url):.0f} ms")
 
 
 def _recorder(settings: Settings) -> None:

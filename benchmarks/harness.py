@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import time
@@ -19,7 +20,8 @@ from streamgrade.events.times import DAY
 STREAMGRADE = str(Path(sys.executable).with_name("streamgrade"))
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 # An installed program has its bytecode cached, so a checkout must be allowed to cache it too.
-_ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+_SECONDS: dict[tuple[str, int], float] = {}
 
 
 class Settings(NamedTuple):
@@ -27,6 +29,8 @@ class Settings(NamedTuple):
     sizes: Sequence[int]
     week_trials: int
     seed: int
+    # Kept between runs if the user names it, since a large week takes minutes to make up.
+    inputs: Path
 
 
 class Timing(NamedTuple):
@@ -41,8 +45,12 @@ def show(what: str, size: int | str, result: str, detail: str = "") -> None:
 
 
 def show_timing(what: str, size: int, timing: Timing, items: int = 0, unit: str = "") -> None:
-    rate = f"{items / timing.seconds:,.0f} {unit} a second, " if items else ""
-    show(what, size, f"{timing.seconds:.2f} s", f"{rate}{timing.peak_mib:.0f} MiB")
+    detail = f"{items / timing.seconds:,.0f} {unit} a second, " if items else ""
+    detail += f"{timing.peak_mib:.0f} MiB"
+    _SECONDS[what, size] = timing.seconds
+    if tenth := _SECONDS.get((what, size // 10)):
+        detail += f", {timing.seconds / tenth:.1f} times as long as a tenth of the data"
+    show(what, size, f"{timing.seconds:.2f} s", detail)
 
 
 def timed(*arguments: object, repeats: int = 1) -> Timing:
@@ -52,7 +60,7 @@ def timed(*arguments: object, repeats: int = 1) -> Timing:
         started = time.perf_counter()
         command = [STREAMGRADE, *map(str, arguments)]
         with subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=_ENVIRONMENT
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=ENVIRONMENT
         ) as process:
             said = process.stderr.read() if process.stderr else b""
             _, status, usage = os.wait4(process.pid, 0)
@@ -67,14 +75,47 @@ def timed(*arguments: object, repeats: int = 1) -> Timing:
 
 def write_week(settings: Settings, trials: int) -> tuple[Path, int]:
     """Write a synthetic week of cases, traces and late labels; return it and its records."""
-    path = settings.folder / f"week-{trials}.jsonl"
+    path = settings.inputs / f"week-{trials}-{settings.seed}.jsonl"
     if not path.exists():
         now = now_micros()
-        with path.open("w") as file:
+        draft = path.with_suffix(".new")
+        with draft.open("w") as file:
             for _, record in traffic(trials, now - 7 * DAY, now, settings.seed):
                 file.write(json.dumps(record) + "\n")
+        draft.rename(path)
     with path.open("rb") as lines:
         return path, sum(1 for _ in lines)
+
+
+def graded_week(settings: Settings, trials: int) -> Path:
+    """Return a store that has graded the week. The first call times the work."""
+    root = settings.folder / f"store-{trials}"
+    if not root.exists():
+        (week, records), store = write_week(settings, trials), ("--store", root)
+        show_timing("ingest", trials, timed("ingest", week, *store), records, "records")
+        show_timing("consume --once", trials, timed("consume", "--once", *store), records, "events")
+    return root
+
+
+def peer_python(requirement: str) -> Path:
+    """Install a peer whose pins clash with ours into an environment of its own."""
+    folder = Path(sys.prefix) / "peers" / requirement
+    python = folder / "bin" / "python"
+    if not (folder / "installed").exists():
+        print(f"Installing {requirement}.", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True)
+        (folder / "installed").touch()
+    return python
+
+
+def median_scrape_ms(url: str) -> float:
+    times = []
+    for _ in range(21):
+        started = time.perf_counter()
+        scrape(url)
+        times.append(time.perf_counter() - started)
+    return statistics.median(times) * 1000
 
 
 def scrape(url: str) -> str:
@@ -90,7 +131,7 @@ def total(metrics: str, name: str) -> float:
 def running_consumer(*arguments: object) -> Iterator[str]:
     """Yield the address of /metrics once the consumer has caught up."""
     command = [STREAMGRADE, "consume", "--metrics-port", "0", *map(str, arguments)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=_ENVIRONMENT) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=ENVIRONMENT) as process:
         try:
             said = (re.search(r"http://\S+", line) for line in process.stderr or ())
             url = next(found[0] for found in said if found)

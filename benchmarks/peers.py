@@ -1,10 +1,12 @@
 """The same regrade, written for each peer as its own documentation advises.
 
-Each reads a file in which every trace is already joined with its label, and returns its counts.
+All but the bare loop read a file in which every trace is already joined with its label.
 """
 
+import gc
 import json
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -91,11 +93,64 @@ def with_pydantic_evals(path: Path, threshold: float) -> Counter[str]:
     return Counter(case.labels["Outcome"].value for case in report.cases)
 
 
-if __name__ == "__main__":
-    import time
+def with_inspect_ai(path: Path, threshold: float) -> tuple[Counter[str], float]:
+    """Inspect regrades its own log, so the traces first go through an evaluation, untimed."""
+    from inspect_ai import Task, eval, score
+    from inspect_ai.dataset import Sample
+    from inspect_ai.log import read_eval_log
+    from inspect_ai.model import ModelOutput
+    from inspect_ai.scorer import Score, scorer
+    from inspect_ai.solver import solver
 
-    peer = {"duckdb": with_duckdb, "pydantic_evals": with_pydantic_evals}[sys.argv[1]]
-    __import__(sys.argv[1])
+    @solver
+    def stored_output() -> Any:
+        async def solve(state: Any, generate: Any) -> Any:
+            state.output = ModelOutput.from_content("stored", json.dumps(state.metadata["final"]))
+            return state
+
+        return solve
+
+    @scorer(metrics=[])
+    def outcome() -> Any:
+        async def grade(state: Any, target: Any) -> Score:
+            final, expected = json.loads(state.output.completion), json.loads(target.text)
+            return Score(value=outcome_of(state.metadata["calls"], final, expected, threshold))
+
+        return grade
+
+    with path.open() as lines:
+        samples = [
+            Sample(trace["caseId"], target=json.dumps(trace["expected"]), metadata=trace)
+            for trace in map(json.loads, lines)
+        ]
+    task = Task(samples, solver=stored_output())
+    (log,) = eval(task, "mockllm/model", log_dir=str(path.parent / "inspect"), display="none")
     started = time.perf_counter()
-    found = peer(Path(sys.argv[2]), float(sys.argv[3]))
-    print(json.dumps({"outcomes": found, "seconds": time.perf_counter() - started}))
+    scored = score(read_eval_log(log.location), [outcome()], display="none", copy=False)
+    counts = Counter(sample.scores["outcome"].value for sample in scored.samples)
+    return counts, time.perf_counter() - started
+
+
+def with_json(path: Path, threshold: float) -> Counter[str]:
+    """A bare loop. It reads the records that streamgrade was given, and so joins them itself."""
+    # Its lists hold no cycles, and searching them for garbage would double its time.
+    gc.disable()
+    traces, labels = [], {}
+    with path.open() as lines:
+        for record in map(json.loads, lines):
+            if "final" in record:
+                traces.append(record)
+            elif "expected" in record:
+                labels[record["caseId"]] = record["expected"]
+    return Counter(
+        outcome_of(t["calls"], t["final"], labels.get(t["caseId"]), threshold) for t in traces
+    )
+
+
+if __name__ == "__main__":
+    name, path, threshold = sys.argv[1:]
+    __import__(name)
+    started = time.perf_counter()
+    found = globals()[f"with_{name}"](Path(path), float(threshold))
+    counts, seconds = found if type(found) is tuple else (found, time.perf_counter() - started)
+    print(json.dumps({"outcomes": counts, "seconds": seconds}))

@@ -1,4 +1,4 @@
-"""A week under a new threshold and under a full regrade, beside DuckDB and pydantic-evals."""
+"""A week under a new threshold and under a full regrade, beside the peers in peers.py."""
 
 import json
 import subprocess
@@ -13,10 +13,22 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
 from benchmarks import peers
-from benchmarks.harness import STREAMGRADE, Settings, show, show_timing, timed, write_week
+from benchmarks.harness import (
+    ENVIRONMENT,
+    STREAMGRADE,
+    Settings,
+    graded_week,
+    peer_python,
+    show,
+    show_timing,
+    timed,
+    write_week,
+)
 
 _THRESHOLD = 0.97
 _SAMPLE_TRIALS = 10_000
+_LOOP_TRIALS = 100_000
+_ROUNDS = 9
 _CALL = pa.struct([("name", pa.string()), ("args", pa.string())])
 _TRACES = pa.schema(
     [(name, pa.string()) for name in ("caseId", "category", "final", "expected")]
@@ -28,50 +40,74 @@ def run(settings: Settings) -> None:
     if not (find_spec("duckdb") and find_spec("pydantic_evals")):
         print("The replay peers are left out: pip install -c constraints.txt -e '.[bench]'")
         return
+    small_store = graded_week(settings, _LOOP_TRIALS)
+    loop = ("json", write_week(settings, _LOOP_TRIALS)[0])
+    _new_threshold(small_store, _LOOP_TRIALS, "a bare json.loads loop", loop)
+
     trials = settings.week_trials
-    week, records = write_week(settings, trials)
-    store = ("--store", settings.folder / "week")
-    show_timing("ingest", trials, timed("ingest", week, *store), records, "records")
-    show_timing("consume --once", trials, timed("consume", "--once", *store), records, "events")
-    parquet, sample = settings.folder / "week.parquet", settings.folder / "sample.jsonl"
-    # In a process of its own, since a child's peak memory starts at its parent's.
-    subprocess.run([sys.executable, "-m", __name__, week, parquet, sample], check=True)
+    week, _ = write_week(settings, trials)
+    parquet, sample = week.with_suffix(".parquet"), week.with_suffix(".sample")
+    if not parquet.exists():
+        # In a process of its own, since a child's peak memory starts at its parent's.
+        subprocess.run([sys.executable, "-m", __name__, week, parquet, sample], check=True)
+    store = graded_week(settings, trials)
+    _new_threshold(store, trials, "DuckDB, one query from Parquet", ("duckdb", parquet))
+    _full_regrade(settings, store, trials, sample)
 
-    what_if = ("replay", "--threshold", _THRESHOLD, *store)
-    ours = timed(*what_if, repeats=5)
-    theirs, query, counts = sorted(_peer("duckdb", parquet) for _ in range(5))[2]
-    printed = subprocess.run([STREAMGRADE, *map(str, what_if), "--json"], capture_output=True)
-    _require_same(counts, json.loads(printed.stdout)["outcomes"])
-    show_timing("replay --threshold", trials, ours)
-    detail = f"{query:.2f} s in the query; streamgrade is {theirs / ours.seconds:.1f} times as fast"
-    show("  DuckDB, one query from Parquet", trials, f"{theirs:.2f} s", detail)
-    show_timing("sweep", trials, timed("sweep", "--min-precision", 0.99, *store, repeats=3))
 
+def _new_threshold(store: Path, trials: int, title: str, peer: tuple[str, Path]) -> None:
+    """Take turns, so that both sides see the same machine."""
+    what_if = ("replay", "--threshold", _THRESHOLD, "--store", store)
+    rounds = [(timed(*what_if), timed(*what_if, "--json"), _peer(*peer)) for _ in range(_ROUNDS)]
+    ours, as_json, (theirs, _, counts) = (
+        sorted(s)[_ROUNDS // 2] for s in zip(*rounds, strict=True)
+    )
+    _require_same(counts, _our_outcomes(*what_if))
+    show_timing("replay --threshold, in turns", trials, ours)
+    show_timing("replay --threshold --json", trials, as_json)
+    detail = (
+        f"streamgrade is {theirs / ours.seconds:.1f} times as fast; "
+        f"{theirs / as_json.seconds:.1f} with --json"
+    )
+    show(f"  {title}", trials, f"{theirs:.2f} s", detail)
+
+
+def _full_regrade(settings: Settings, store: Path, trials: int, sample: Path) -> None:
     config = settings.folder / "tools.yaml"
     config.write_text(f"allowed_tools: {[*peers.TOOLS, 'read_notes']}\nthreshold: {_THRESHOLD}\n")
-    ours = timed("replay", "--config", config, *store)
+    ours = timed("replay", "--config", config, "--store", store)
     show_timing("replay --config (a full regrade)", trials, ours, trials, "trials")
-    _, seconds, counts = _peer("pydantic_evals", sample)
-    traces = [json.loads(line) for line in sample.read_text().splitlines()]
-    labels = [{"caseId": trace["caseId"], "expected": trace["expected"]} for trace in traces]
-    printed = subprocess.run(
-        [STREAMGRADE, "grade", "-", "--config", config, "--json"],
-        input=json.dumps(traces + labels).encode(),
-        capture_output=True,
-    )
-    _require_same(counts, json.loads(printed.stdout)["outcomes"])
-    rate = len(traces) / seconds
-    detail = (
-        f"{rate:,.0f} a second; streamgrade is {trials / ours.seconds / rate:.1f} times as fast"
-    )
-    show("  pydantic-evals, on a sample", len(traces), f"{seconds:.2f} s", detail)
+    lines = sample.read_text().splitlines(keepends=True)
+    for name, size, python in (
+        ("pydantic_evals", _SAMPLE_TRIALS, sys.executable),
+        ("inspect_ai", _SAMPLE_TRIALS // 5, peer_python("inspect-ai==0.3.299")),
+    ):
+        few = settings.folder / "few.jsonl"
+        few.write_text("".join(lines[:size]))
+        _, seconds, counts = _peer(name, few, python)
+        traces = list(map(json.loads, lines[:size]))
+        labels = [{"caseId": trace["caseId"], "expected": trace["expected"]} for trace in traces]
+        few.write_text(json.dumps(traces + labels))
+        _require_same(counts, _our_outcomes("grade", few, "--config", config))
+        rate = len(traces) / seconds
+        times = trials / ours.seconds / rate
+        detail = f"{rate:,.0f} a second; streamgrade is {times:.1f} times as fast"
+        show(f"  {name.replace('_', '-')}, on a sample", len(traces), f"{seconds:.2f} s", detail)
 
 
-def _peer(name: str, path: Path) -> tuple[float, float, list[Any]]:
+def _our_outcomes(*arguments: object) -> dict[str, int]:
+    command = [STREAMGRADE, *map(str, arguments), "--json"]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["outcomes"]
+
+
+def _peer(
+    name: str, path: Path, python: Path | str = sys.executable
+) -> tuple[float, float, list[Any]]:
     """Return the seconds of the whole script and of its work alone, and its counts."""
     started = time.perf_counter()
-    command = [sys.executable, peers.__file__, name, str(path), str(_THRESHOLD)]
-    result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    command = [python, peers.__file__, name, str(path), str(_THRESHOLD)]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=ENVIRONMENT).stdout
+    result = json.loads(printed)
     return time.perf_counter() - started, result["seconds"], list(result["outcomes"].items())
 
 
