@@ -48,7 +48,7 @@ def weigh(trials: Trials, audits: Sequence[Audit]) -> Weighted:
     overall = _with_weights(
         trials, audits, (_least_chances(audit.strata)[bands[audit.covers]] for audit in audits)
     )
-    if unsteady or any(_has_grown(trials, audit, names, categories) for audit in audits):
+    if unsteady or any(_may_be_misplaced(trials, audit, names, categories) for audit in audits):
         return Weighted(overall, overall, unsteady)
     own_chances = (
         _chances_by_category(audit.strata, names)[categories[audit.covers], bands[audit.covers]]
@@ -77,16 +77,20 @@ def _chances_by_category(strata: Sequence[Stratum], names: list[str]) -> NDArray
     return np.array([chances.get(name, others) for name in names])
 
 
-def _has_grown(
+def _may_be_misplaced(
     trials: Trials, audit: Audit, names: list[str], categories: NDArray[np.int64]
 ) -> bool:
-    """Whether a category has more matched payments than the audit found in it."""
+    """Whether a category has more matched payments than the audit found, or a payment has two."""
     had: dict[str, int] = {}
     for stratum in audit.strata:
         had[stratum["category"]] = had.get(stratum["category"], 0) + stratum["payments"]
     matched = audit.covers[~np.isnan(trials["confidence"][audit.covers])]
-    pairs = np.unique(trials["case"][matched].astype(np.int64) * len(names) + categories[matched])
-    has = np.bincount(pairs % len(names), minlength=len(names)).tolist()
+    cases = trials["case"][matched]
+    of_case = np.full(int(cases.max(initial=0)) + 1, len(names))
+    of_case[cases] = categories[matched]
+    if (of_case[cases] != categories[matched]).any():
+        return True
+    has = np.bincount(of_case, minlength=len(names))[: len(names)].tolist()
     return any(n > had.get(name, had.get(POOLED, 0)) for name, n in zip(names, has, strict=True))
 
 
