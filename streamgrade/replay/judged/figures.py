@@ -8,6 +8,7 @@ import numpy as np
 
 from streamgrade.analysis.statistics import ratio
 from streamgrade.events.models import TextJudged
+from streamgrade.events.times import DAY
 from streamgrade.grading.extract import rules
 from streamgrade.grading.graders import outcomes_of
 from streamgrade.progress import progress_bar
@@ -98,11 +99,13 @@ def _judged_trials(graded: Graded) -> Iterator[tuple[JudgeName, str, TextJudged 
     keys = trial_keys(graded.trials)
     order = np.argsort(keys, kind="stable")
     keys, outcomes = keys[order], outcomes_of(graded.config)
+    # No trial is dated more than a day after it came, so older scores are of other trials.
+    earliest = graded.selection.span[0] - DAY
     for number, (log, up_to) in enumerate(zip(graded.logs, graded.positions, strict=True)):
         by_case = defaultdict(list)
-        for stored in log.all_of(TextJudged, up_to):
-            if graded.selection.run in (None, stored.run):
-                by_case[stored.case_id].append(stored)
+        for judged in log.all_of(TextJudged, up_to):
+            if judged.at >= earliest and graded.selection.run in (None, judged.run):
+                by_case[judged.case_id].append(judged)
         fields = sorted({event.field for events in by_case.values() for event in events})
         reader = TextReader(log, fields, graded.selection, graded.as_of)
         with progress_bar("Reading scores", "cases", len(by_case)) as bar:
