@@ -8,7 +8,6 @@ from typing import NamedTuple
 from streamgrade.analysis.gates.plans import PLAN_KEY
 from streamgrade.clock import now_micros
 from streamgrade.erasure.announcing import announce, erasures
-from streamgrade.erasure.holders import forget_everywhere
 from streamgrade.erasure.removing import Job
 from streamgrade.events.models import AuditOpened, RetentionSet, TrialRecorded
 from streamgrade.events.problems import BadEventError
@@ -66,6 +65,9 @@ def expire_cases(store: Store, target: Target | None, partition: int, rule: Rule
 
 
 def expire_files(store: Store, partition: int, rule: Rule) -> None:
+    # Not imported by a consumer that never erases.
+    from streamgrade.erasure.holders import forget_everywhere
+
     with closing(LogEraser(store.log_path(partition))) as eraser:
         if letters := eraser.remove_letters_before(rule.cutoff()):
             logger.warning("Dead letters that the retention rule removed: %d.", letters)

@@ -4,7 +4,6 @@ from collections.abc import Collection, Generator, Iterator
 from contextlib import closing, nullcontext
 from pathlib import Path
 
-from streamgrade.erasure.holders import forget_everywhere
 from streamgrade.errors import StreamgradeError
 from streamgrade.store import database, free_space
 from streamgrade.store.directory import Store
@@ -85,6 +84,8 @@ def _remove(eraser: LogEraser, views: _Views, through: int) -> Job:
 
 
 def _clean_up(store: Store, partition: int, log: Log) -> Job:
+    from streamgrade.erasure.holders import forget_everywhere
+
     free_space.release_deleted()
     for path in (log.path, *_view_paths(store, partition)):
         for has_moved in free_space.scrub(path, log.turn if path == log.path else nullcontext):

@@ -48,6 +48,8 @@ def _see_through(store: Store, partition: int) -> None:
         closing(finish_erasures(store, partition)) as job,
         progress_bar("Erasing", "steps") as bar,
     ):
+        # The work may be the consumer's, so there is nothing to count.
+        bar.bar_format = "{desc}: {elapsed}"
         while not log.erasing().is_done:
             patience = PATIENCE_SECONDS
             if lock.acquire():
@@ -68,5 +70,5 @@ def _see_through(store: Store, partition: int) -> None:
                     f"The erasure is recorded, but not finished. {obstacle} A running consumer "
                     "goes on trying; without one, run this command again."
                 )
-            bar.update(obstacle is None)
+            bar.update()
             time.sleep(0.05 if obstacle else 0.003)

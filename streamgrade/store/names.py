@@ -40,10 +40,10 @@ class StoredNames(Names):
         self._stored = len(self.by_number)
 
     def blank(self, numbers: Iterable[int]) -> None:
-        """Replace names that no row uses, each by one that no record can have."""
+        """Replace names that no row uses, each by a pair, which no column of a row stands for."""
         self._db.executemany(
             "UPDATE names SET names = ? WHERE number = ?",
-            [(json.dumps([f"\0{n}"] * len(self.by_number[n])), n) for n in numbers],
+            [(json.dumps(["", str(number)]), number) for number in numbers],
         )
         self._data_version = None
 

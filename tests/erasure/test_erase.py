@@ -7,20 +7,24 @@ from contextlib import closing
 
 import pytest
 
+from streamgrade.clock import now_micros
 from streamgrade.erasure import request
 from streamgrade.erasure.announcing import announce, erasures
 from streamgrade.erasure.removing import finish_erasures
 from streamgrade.events.codec import encode
 from streamgrade.events.erasing import cases_named_in
-from streamgrade.events.models import CaseLabelled
+from streamgrade.events.models import CallsAdded, CaseLabelled
 from streamgrade.intake.recorder.spool import SpoolWriter
 from streamgrade.intake.records import Defaults, convert
 from streamgrade.replay import units
+from streamgrade.replay.reading import open_workspace
 from streamgrade.store import log_erasing
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
 from streamgrade.store.log_records import DeadLetter, Message
+from support import documents
 from support.erasing import PAYER, SECRET, backup_in, counts, files_with, secret_records
+from support.processes import wait_until
 from support.records import ROOT, case, label, match, trace
 
 OTHERS = [
@@ -276,3 +280,48 @@ LABEL = encode(CaseLabelled(id="l", case_id="é1", at=1, expected="null")).messa
 )
 def test_broken_record_is_known_by_its_case(message):
     assert cases_named_in(message) & {"é1", "7"} == {"é1"}
+
+
+def test_erased_case_leaves_a_running_servers_pages_and_cannot_be_posted_again(cli, start_server):
+    cli.feed(*secret_records(), *OTHERS)
+    server = start_server()
+
+    def page(path, **query):
+        return server.client.get(path, params=query).text
+
+    wait_until(lambda: SECRET in page("/search", q=PAYER))
+    assert any(name.startswith("search/") for name in files_with(cli.store))
+
+    cli("erase", "--case", SECRET)
+
+    server.post(*secret_records())
+    assert "Dropped 3 records of erased cases" in server.output
+    assert [p for p in ("/", "/incidents", "/search") if "quokka" in page(p).lower()] == []
+    assert SECRET not in page("/search", q=PAYER)
+    assert files_with(cli.store) == []
+
+
+def test_erased_document_leaves_the_counts_of_every_field(cli):
+    cli("consume", "--once", "--config", cli.config(documents.CONFIG))
+    for name, vendor in (("d", "Acme"), (SECRET, PAYER)):
+        cli.feed(
+            documents.output(name, vendor=vendor, tax=5, route=vendor),
+            documents.gold(name, vendor=vendor, tax=None, route=vendor),
+        )
+    cli("erase", "--case", SECRET)
+    assert files_with(cli.store) == []
+    assert open_cases(cli) == ["d"]
+    assert documents.counts(cli.json("report"), "tax") == {"hallucinated": 1}
+    assert cli.json("report")["fields"] == cli.json("replay")["fields"]
+
+
+def test_histogram_loses_a_trial_that_a_late_call_had_regraded(cli):
+    cli.feed(trace(trialId="t"), trace("other"))
+    late = CallsAdded(id="x", case_id="c", at=now_micros(), trial_id="t", calls=[{"name": "pay"}])
+    with closing(Store(cli.store).open_log()) as log:
+        log.append([encode(late)])
+    cli("consume", "--once")
+    cli("erase", "--case", "c")
+    with open_workspace(Store(cli.store)) as workspace:
+        (view,) = workspace.live_views()
+        assert [trials for _, _, _, trials, _ in view.tallies.histograms()] == [1]
