@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from streamgrade.stream.kafka.target import Target
 
 _DAY_SECONDS = 86_400
+_UPGRADE = "streamgrade 0.1.0 refuses this store. Upgrade any agent that still records with it."
 
 
 def erase(
@@ -38,7 +39,11 @@ def erase(
         raise StreamgradeError("--case is empty. Name the case to erase.")
     "".join(case).encode()  # Refuses an argument that is not Unicode.
     target = target_of(store, kafka, topic, kafka_config)
-    events = erase_cases(_opened(store, target), target, list(dict.fromkeys(case)))
+    opened = _opened(store, target)
+    is_first = not opened.has_erasures()
+    events = erase_cases(opened, target, list(dict.fromkeys(case)))
+    if is_first and opened.has_erasures():
+        say(f"From now on, {_UPGRADE}")
     for case_id in (case_id for case_id, count in events.items() if not count):
         say(f"This store had no events of {quote(case_id)}. Any that come later are dropped.")
     print(f"Erased {counted(len(events), 'case')}, with {counted(sum(events.values()), 'event')}.")
@@ -71,7 +76,10 @@ def retention(
     else:
         seconds = 0 if keep is None else _read_age(keep)
         target = target_of(store, kafka, topic, kafka_config)
-        announce(_opened(store, target, may_create=True), target, [retention_rule(seconds)])
+        opened = _opened(store, target, may_create=True)
+        announce(opened, target, [retention_rule(seconds)])
+        if seconds and not opened.has_erasures():
+            say(f"Once a case has expired, {_UPGRADE}")
         if seconds:
             say("A consumer applies this now and once a day; so does `streamgrade consume --once`.")
     if seconds:

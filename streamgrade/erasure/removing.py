@@ -1,8 +1,12 @@
 """Carrying out a partition's erasures. Each step is short, and can be done again after a crash."""
 
-from collections.abc import Collection, Generator, Iterator
+import sqlite3
+from collections.abc import Callable, Collection, Generator
 from contextlib import closing, nullcontext
+from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.store import database, free_space
@@ -44,19 +48,29 @@ class _Views:
         self._log = log
         self._in_use = in_use
 
-    def __iter__(self) -> Iterator[ViewEraser]:
+    def mend(self, change: Callable[[ViewEraser], None]) -> None:
         settings, handover = self._store.settings(), self._log.last_handover()
         needed = {settings.get("live_version"), settings.get("wanted_version"), *self._in_use}
         needed.add(handover and handover.version)
         for path in _view_paths(self._store, self._partition):
-            version = path.parent.name
-            if version in needed and (
-                view := ViewEraser.open(path, self._store.config_of(version), self._log)
-            ):
-                with closing(view):
-                    yield view
-            else:
+            if path.parent.name not in needed or not self._try(path, change):
                 database.remove(path)
+
+    def _try(self, path: Path, change: Callable[[ViewEraser], None]) -> bool:
+        """Return False if the view is damaged, or doesn't fit the log."""
+        view = ViewEraser.open(path, self._store.config_of(path.parent.name), self._log)
+        if view is None:
+            return False
+        try:
+            with closing(view):
+                change(view)
+        except msgspec.DecodeError:
+            return False
+        except sqlite3.DatabaseError as error:
+            if not database.is_damage(error):
+                raise
+            return False
+        return True
 
 
 def _view_paths(store: Store, partition: int) -> list[Path]:
@@ -72,14 +86,12 @@ def _remove(eraser: LogEraser, views: _Views, through: int) -> Job:
             some = erased[start : start + _CASES_A_STEP]
             positions = eraser.positions_of(some)
             # The views first: only the log can say which cases the hashes stand for.
-            for view in views:
-                view.remove_cases(some, positions)
+            views.mend(partial(ViewEraser.remove_cases, case_ids=some, positions=positions))
             eraser.remove_events(positions)
             yield None
         yield None
     yield from eraser.remove_erased_letters()
-    for view in views:
-        view.finish_removal(through)
+    views.mend(lambda view: view.finish_removal(through))
     eraser.finish_removal(through)
 
 

@@ -133,6 +133,16 @@ def test_view_that_is_put_back_from_before_the_erasure_is_not_read(cli):
     assert files_with(cli.store) == []
 
 
+def test_damaged_view_does_not_stop_an_erasure(cli):
+    cli.feed(*secret_records(), *OTHERS)
+    with closing(sqlite3.connect(*cli.store.glob("views/*/0.db"), isolation_level=None)) as view:
+        view.execute("UPDATE cases SET state = x'c1'")
+    cli("erase", "--case", SECRET)
+    assert files_with(cli.store) == []
+    cli("consume", "--once")
+    assert cli.outcomes() == OUTCOMES
+
+
 def test_backup_carries_the_erasure_and_the_open_incidents(cli):
     cli.feed(*secret_records("first"), *OTHERS, *secret_records())
     # Only the handover keeps this incident open, and it stands at an event that is erased.
