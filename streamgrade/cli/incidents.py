@@ -109,12 +109,17 @@ def dead_letters(
     kafka_config: KafkaConfig = None,
 ) -> None:
     """List the messages that could not be graded, and why."""
+    from streamgrade.events.times import format_time
+    from streamgrade.intake.otlp.waiting import unmapped_in
     from streamgrade.intake.retrying import retry_dead_letters
     from streamgrade.intake.sinks import target_of
     from streamgrade.present.listings import show_dead_letters
     from streamgrade.replay.history import dead_letters_in
     from streamgrade.store.directory import Store
 
+    for reason, count, last_at in unmapped_in(store):
+        last = format_time(last_at, "seconds")
+        say(f"OpenTelemetry, {counted(count, 'time')}, last at {last}: {reason}.")
     with _live_views(store) as views:
         if retry:
             target = target_of(store, kafka, topic, kafka_config)

@@ -7,6 +7,7 @@ from streamgrade.erasure import journals
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.erasing import ErasedAmong
 from streamgrade.intake import rejects
+from streamgrade.intake.otlp import waiting
 from streamgrade.intake.recorder import leftovers
 from streamgrade.replay import named
 from streamgrade.review.judge import state as judge_state
@@ -18,6 +19,7 @@ from streamgrade.store.locks import turn_to_write
 HOLDERS: tuple[Callable[[Path, ErasedAmong, int | None], None], ...] = (
     leftovers.forget,
     rejects.forget,
+    waiting.forget,
     journals.forget,
     named.forget,
     word_index.forget,

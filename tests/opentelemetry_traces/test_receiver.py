@@ -120,7 +120,23 @@ def test_forbidden_call_whose_root_never_comes_is_graded_and_counted(cli, start_
     server = start_server("--otlp-config", cli.config("wait_seconds: 0.1"))
     post(server, tool(2, 1, "write_off"))
     wait_until(lambda: cli.outcomes("replay") == {"forbidden": 1})
-    assert "whose run never came" in server.output
+    assert "whose run never came" in cli("dead-letters").err
+    wait_until(lambda: "whose run never came" in server.output)
+
+
+def test_erase_reaches_the_spans_that_a_running_server_holds(cli, start_server):
+    server = start_server()
+    post(server, agent(1, case="pay-secret"))
+    post(
+        server,
+        agent(2, 1, "pay-secret", trace="cd" * 16),
+        tool(3, 2, args="Acme GmbH", trace="cd" * 16),
+    )
+    cli("erase", "--case", "pay-secret")
+    post(server, tool(2, 1, "write_off", "Acme GmbH"))
+    on_disk = b"".join(path.read_bytes() for path in cli.store.rglob("*") if path.is_file())
+    assert b"Acme GmbH" not in on_disk
+    assert b"pay-secret" not in on_disk
 
 
 def test_trial_that_could_not_be_stored_is_sent_on_by_the_next_server(

@@ -4,7 +4,7 @@ A trace's marks and the events that it gave are written in one transaction, and 
 sent on from there. So a crash can only send the very same event again, which counts once.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import msgspec
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.codec import Entry
+from streamgrade.events.erasing import ErasedAmong
 from streamgrade.intake.otlp.assembling import Harvest, Rules, assemble
 from streamgrade.intake.otlp.spans import ERASED, Span, Unmapped
 from streamgrade.intake.otlp.tree import grow
@@ -149,9 +150,7 @@ class WaitingSpans:
         """Return each reason with its count and its latest time, the commonest first."""
         return self._db.execute("SELECT * FROM unmapped ORDER BY count DESC, reason").fetchall()
 
-    def forget(
-        self, erased_among: Callable[[Collection[str]], set[str]], before: int | None
-    ) -> None:
+    def forget(self, erased_among: ErasedAmong, before: int | None) -> None:
         unsent = [case_id for (case_id,) in self._db.execute("SELECT case_id FROM outbox")]
         with self._writing():
             self._db.executemany(
@@ -197,9 +196,7 @@ def _scrub(spans: list[Span], erased: set[str], before: int) -> bool:
     return _pack(spans) != was
 
 
-def forget(
-    root: Path, erased_among: Callable[[Collection[str]], set[str]], before: int | None
-) -> None:
+def forget(root: Path, erased_among: ErasedAmong, before: int | None) -> None:
     """Remove the ids and content of erased cases, and all content from before a time."""
     if (root / FILE_NAME).exists():
         with closing(WaitingSpans(root)) as waiting:
