@@ -70,8 +70,9 @@ def read_records(source: Source, max_bytes: int = MAX_RECORD_BYTES) -> Iterator[
     first_line, _, rest = start.partition("\n")
     # And not a line of a log, such as "[INFO] started".
     is_array = start.startswith("[") and start[1:].lstrip().startswith(_ELEMENT_STARTS)
-    # In an indented object, the second line starts with a key.
-    is_indented = first_line.startswith("{") and rest.lstrip().startswith('"')
+    # In an indented object, the second line starts with a key, or is the first item of a list.
+    opens_list = first_line.rstrip().endswith("[") and rest.startswith((" ", "\t"))
+    is_indented = first_line.startswith("{") and (opens_list or rest.lstrip().startswith('"'))
     try:
         # Undecodable bytes are carried along, so that they fail one record and name its line.
         with TextIOWrapper(binary, encoding, errors="surrogateescape") as file:
