@@ -16,6 +16,7 @@ SUITES = [
     "shapes",
     "intake_ways",
     "otlp",
+    "otlp",
     "through_kafka",
     "offline_runs",
     "extraction",
