@@ -66,6 +66,7 @@ def run_examples(page, folder):
         ("docs/tables.md", ["2 labels. Stored 2"]),
         ("docs/plugins.md", ["Passed: 50.0% (1/2)"]),
         ("docs/records.md", ["1/1 missed-match"]),
+        ("docs/opentelemetry.md", ["1 trace,", '"write_off" is not an allowed tool']),
     ],
 )
 def test_examples_run_and_show_what_the_page_says(page, shows, tmp_path):
