@@ -16,7 +16,6 @@ SUITES = [
     "shapes",
     "intake_ways",
     "otlp",
-    "otlp",
     "through_kafka",
     "offline_runs",
     "extraction",
