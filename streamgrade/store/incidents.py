@@ -48,8 +48,9 @@ _COLUMNS = ", ".join(Incident._fields)
 
 
 def _having(values: Mapping[str, str]) -> str:
+    """The plus keeps SQLite from the index, which would cost a lookup for each open incident."""
     assert values.keys() <= set(Incident._fields)
-    return " AND ".join(f"{column} = ?" for column in ("state", *values))
+    return " AND ".join(["+state = ?", *(f"{column} = ?" for column in values)])
 
 
 class Incidents:
@@ -93,17 +94,24 @@ class Incidents:
     ) -> list[Incident]:
         """Return those with these values, in descending order of (known_at, position, outcome)."""
         query = (
-            f"SELECT {_COLUMNS} FROM incidents NOT INDEXED WHERE {_having(having)} "
-            "AND (known_at, position, outcome) < (?, ?, ?) "
-            "ORDER BY known_at DESC, position DESC, outcome DESC LIMIT ?"
+            f"SELECT {_COLUMNS} FROM incidents WHERE +known_at >= ? AND {_having(having)} "
+            "AND (known_at, position, outcome) < (?, ?, ?) ORDER BY {} LIMIT ?"
         )
-        rows = self._db.execute(query, (state, *having.values(), *before, limit))
-        return [Incident(*row) for row in rows]
+
+        def select(since: int, order: str) -> list[Incident]:
+            values = (since, state, *having.values(), *before, limit)
+            return [Incident(*row) for row in self._db.execute(query.format(order), values)]
+
+        # The last trials' incidents are nearly the newest, and no older one needs to be sorted.
+        since = min((incident.known_at for incident in select(0, "position DESC")), default=None)
+        if since is None:
+            return []
+        return select(since, "known_at DESC, position DESC, outcome DESC")
 
     def count(self, state: State, having: Mapping[str, str]) -> tuple[int, int]:
         """Return how many have these values, and when the newest became known."""
         query = (
-            "SELECT count(*), coalesce(max(known_at), 0) FROM incidents NOT INDEXED "
+            "SELECT count(*), coalesce(max(known_at), 0) FROM incidents "
             f"WHERE {_having(having)}"
         )
         count, newest = self._db.execute(query, (state, *having.values())).fetchone()

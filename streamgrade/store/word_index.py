@@ -21,12 +21,27 @@ FOLDER = "search"
 PIECE_POSITIONS = 250_000
 # Fewer letters would begin too many words. A number must be whole.
 _PREFIX_LETTERS = 3
+_SPELLED_OUT_TERMS = 16
 
 _TABLES = """
 CREATE VIRTUAL TABLE words USING fts5(text, content='', columnsize=0, detail=none, tokenize=ascii);
 CREATE TABLE progress (up_to INTEGER, last INTEGER, checksum INTEGER, events INTEGER);
 INSERT INTO progress VALUES (0, 0, 0, 0)
 """
+_VOCABULARY = "CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, words, instance)"
+
+
+def _phrase(db: sqlite3.Connection, word: str) -> str:
+    """Spell out a prefix if that is short: for `inv*`, FTS5 would first list every invoice."""
+    if len(word) < _PREFIX_LETTERS or word.isdigit():
+        return f'"{word}"'
+    terms, query = [word], "SELECT term FROM terms WHERE term >= ? LIMIT 1"
+    while len(terms) <= _SPELLED_OUT_TERMS:
+        following = db.execute(query, (terms[-1] + "\1",)).fetchall()
+        if not following or not following[0][0].startswith(word):
+            return "(" + " OR ".join(f'"{term}"' for term in terms) + ")"
+        terms.append(following[0][0])
+    return f'"{word}"*'
 
 
 class _Progress(NamedTuple):
@@ -65,10 +80,6 @@ class WordIndex:
 
     def find(self, words: Sequence[str], before: int, limit: int) -> list[int]:
         """Return the positions of the newest events that have all these words."""
-        wanted = " ".join(
-            f'"{word}"' + "*" * (len(word) >= _PREFIX_LETTERS and not word.isdigit())
-            for word in words
-        )
         query = (
             "SELECT rowid FROM words WHERE words MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
         )
@@ -76,6 +87,8 @@ class WordIndex:
         for start in self._starts(min(before, self._log.end())):
             with self._piece(start) as db:
                 if db and self._progress(db):
+                    db.execute(_VOCABULARY)
+                    wanted = " AND ".join(_phrase(db, word) for word in words)
                     found += [n for (n,) in db.execute(query, (wanted, before, limit - len(found)))]
             if len(found) >= limit:
                 break

@@ -88,6 +88,8 @@ def test_long_lists_give_each_trial_once(cli, start_server):
     assert listed(client, "/incidents") == names[::-1]
     assert listed(client, "/search") == ["early", *["many"] * 70, *names[::-1]]
     assert listed(client, "/search", case="many") == ["many"] * 70
+    cli.feed(label("c0"), label("c0", "INV-3"))
+    assert listed(client, "/incidents") == ["c0", *names[:0:-1]]
     assert "70 trials of this case" in text_of(client.get("/case?id=many"))
     wait_until(lambda: "being indexed" not in text_of(client.get("/search?q=often")))
     assert "among the newest records" in text_of(client.get("/search?q=often"))
@@ -198,6 +200,9 @@ def test_word_index_is_made_again_where_it_is_damaged_or_of_another_log(cli, mon
 
     cli.ingest(*(paid(f"c{n}", "Acme") for n in range(5)))
     assert found("acme") == [5, 4, 3, 2, 1]
+    assert (found("acm"), found("acmes")) == ([5, 4, 3, 2, 1], [])
+    monkeypatch.setattr(word_index, "_SPELLED_OUT_TERMS", 1)
+    assert found("acm") == [5, 4, 3, 2, 1]
     (cli.store / "search/0/2.db").write_bytes(b"damaged" * 1000)
     assert found("acme") == [5, 4, 3, 2, 1]
     for path in (cli.store / "log").iterdir():
