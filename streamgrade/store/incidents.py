@@ -111,8 +111,7 @@ class Incidents:
     def count(self, state: State, having: Mapping[str, str]) -> tuple[int, int]:
         """Return how many have these values, and when the newest became known."""
         query = (
-            "SELECT count(*), coalesce(max(known_at), 0) FROM incidents "
-            f"WHERE {_having(having)}"
+            f"SELECT count(*), coalesce(max(known_at), 0) FROM incidents WHERE {_having(having)}"
         )
         count, newest = self._db.execute(query, (state, *having.values())).fetchone()
         return count, newest
