@@ -18,12 +18,14 @@ from benchmarks.through_kafka import local_broker
 from streamgrade.store.directory import Store
 
 _BATCH_RECORDS = 1000
+# The bodies are held in memory, so that reading them is not timed.
+_MAX_TRIALS = 200_000
 _SINGLE_REQUESTS = 5000
 _GZIP = {"Content-Encoding": "gzip"}
 
 
 def run(settings: Settings) -> None:
-    trials = max(settings.sizes)
+    trials = min(max(settings.sizes), _MAX_TRIALS)
     lines = write_week(settings, trials)[0].read_bytes().splitlines(keepends=True)
     batches = [
         b"".join(lines[start : start + _BATCH_RECORDS])
