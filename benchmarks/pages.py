@@ -2,13 +2,14 @@
 
 import http.client
 import json
+import shutil
 import statistics
 import time
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlencode
 
-from benchmarks.harness import Settings, show, timed, write_week
+from benchmarks.harness import Settings, graded_week, show, timed, write_week
 from benchmarks.intake_ways import running_server
 from streamgrade.demo.traffic import CASE_PREFIX
 
@@ -39,7 +40,8 @@ _PAGES = {
 def run(settings: Settings) -> None:
     trials, root = settings.week_trials, settings.folder / "pages"
     week, _ = write_week(settings, trials)
-    timed("ingest", week, write_incidents(settings.folder, trials // 10), "--store", root)
+    shutil.copytree(graded_week(settings, trials), root)
+    timed("ingest", write_incidents(settings.folder, trials // 10), "--store", root)
     timed("consume", "--once", "--store", root)
     measure(root, trials)
     index = sum(path.stat().st_size for path in (root / "search").rglob("*.db*"))

@@ -1,9 +1,12 @@
 """The commands that read or change a whole log."""
 
 import shutil
+from importlib.resources import files
 
 from benchmarks.harness import Settings, graded_week, show_timing, timed, write_week
 from streamgrade.demo.traffic import CASE_PREFIX
+
+_STARTER_CASES = files("streamgrade.harness") / "starter" / "cases"
 
 
 def run(settings: Settings) -> None:
@@ -18,7 +21,7 @@ def run(settings: Settings) -> None:
             "collisions": ("collisions",),
             "export --grades": ("export", "--grades", folder / "grades.parquet"),
             "export --events": ("export", "--events", folder / "backup"),
-            "curate": ("curate", "--json"),
+            "curate": ("curate", "--cases", _STARTER_CASES),
             "audit": ("audit", "--size", 200, "--out", folder / "audit.csv"),
             "erase": ("erase", "--case", f"{CASE_PREFIX}000002"),
         }.items():

@@ -26,7 +26,9 @@ def confusion_figures(
     labels = [*own, *([OTHER_LABELS] if OTHER_LABELS in found else []), NO_LABEL]
     index = {label: place for place, label in enumerate(labels)}
     rows, columns = np.split(np.array([index[label] for label in found], np.int64)[places], 2)
-    matrix = _matrix(rows, columns, len(labels))
+    # Tests hold this to scikit-learn's, which takes longer to load than the rest of a report.
+    size = len(labels)
+    matrix = np.bincount(rows * size + columns, minlength=size * size).reshape(size, size)
     figures = {}
     for place, label in enumerate(own):
         right, support, given = matrix[place, place], matrix[place].sum(), matrix[:, place].sum()
@@ -38,15 +40,3 @@ def confusion_figures(
             "predicted": int(given),
         }
     return {"confusion": {"labels": labels, "matrix": matrix.tolist()}, "labels": figures}
-
-
-def _matrix(rows: NDArray[np.int64], columns: NDArray[np.int64], size: int) -> NDArray[np.int64]:
-    if size == 1:
-        return np.array([[len(rows)]])
-    # Slow to load, and only label fields need it.
-    from sklearn.metrics import confusion_matrix
-
-    # One weighted sample a cell, since scikit-learn takes seconds to check a million.
-    weights = np.bincount(rows * size + columns, minlength=size * size)
-    gold, predicted = np.divmod(np.arange(size * size), size)
-    return np.asarray(confusion_matrix(gold, predicted, sample_weight=weights), np.int64)

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from scipy.stats import binomtest, multinomial
-from sklearn.metrics import precision_recall_fscore_support
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from streamgrade import score_fields
 from streamgrade.errors import StreamgradeError
@@ -197,9 +197,10 @@ def test_label_figures_agree_with_scikit_learn():
     ]
     route = scored({"route": "label"}, *pairs)["fields"]["route"]
     assert route["confusion"]["labels"] == ["approve", "hold", "reject", "<none>"]
-    assert route["confusion"]["matrix"][3][0] == pairs.count(
-        ({"route": None}, {"route": "APPROVE"})
+    matrix = confusion_matrix(
+        list(map(str, gold)), list(map(str, predicted)), labels=[*route["labels"], "None"]
     )
+    assert route["confusion"]["matrix"] == matrix.tolist()
     theirs = precision_recall_fscore_support(
         list(map(str, gold)), list(map(str, predicted)), labels=list(route["labels"])
     )
