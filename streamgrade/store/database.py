@@ -67,5 +67,15 @@ def transaction(
             connection.execute("ROLLBACK")
 
 
+@contextmanager
+def mapped(connection: sqlite3.Connection) -> Iterator[None]:
+    """Read without a system call for each page. Only for a while: the pages count as memory."""
+    connection.execute(f"PRAGMA mmap_size = {2**40}")
+    try:
+        yield
+    finally:
+        connection.execute("PRAGMA mmap_size = 0")
+
+
 def is_damage(error: sqlite3.Error) -> bool:
     return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

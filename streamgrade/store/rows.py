@@ -6,9 +6,7 @@ The consumer changes single rows, and a report reads millions of them straight i
 import math
 import sqlite3
 import struct
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import starmap
 from typing import Any, NamedTuple
@@ -19,6 +17,7 @@ from numpy.typing import NDArray
 from streamgrade.events.models import TrialRecorded
 from streamgrade.grading.casefile import Facts
 from streamgrade.grading.task import Columns, Rows
+from streamgrade.store import database
 from streamgrade.store.names import Names
 
 TABLES = """
@@ -35,7 +34,6 @@ CREATE INDEX pending_pages ON pages (oldest_pending) WHERE oldest_pending IS NOT
 _PAGE_BYTES = 4000
 # Few enough to stay in the processor's cache while their columns are copied out one by one.
 _PAGES_IN_CACHE = 128
-_BLOCKS_AHEAD = 4
 NEVER = 2**63 - 1
 
 
@@ -104,6 +102,16 @@ def _from_facts(facts: Facts, run_and_mode: Row, agent: Row, names: Names) -> Ro
         opening.amount_minor if opening else 0,
         bool(facts.ambiguous_between),
     )
+
+
+def _empty_columns(dtype: np.dtype[np.void], rows: int) -> Columns:
+    """Allocate once, which gets huge pages. Memory that is never written to is never taken."""
+    aligned = -(-rows // 8) * 8
+    memory = np.empty(aligned * dtype.itemsize, np.uint8)
+    return {
+        name: np.frombuffer(memory.data, kind, rows, offset * aligned)
+        for name, (kind, offset, *_) in (dtype.fields or {}).items()
+    }
 
 
 class Changes(NamedTuple):
@@ -196,38 +204,23 @@ class TrialRows:
     def between(self, since: int, until: int) -> Columns:
         """Return the trials with `since <= at < until`, in the log's order."""
         (pages,) = self._db.execute("SELECT coalesce(max(number), -1) + 1 FROM pages").fetchone()
-        # Memory that is never written to is never really taken.
-        fields = self.dtype.names or ()
-        columns = {name: np.empty(pages * self._per_page, self.dtype[name]) for name in fields}
-        count = 0
-
-        def unpack(block: bytes) -> None:
-            nonlocal count
-            rows = np.frombuffer(block, self.dtype)
-            times = np.ascontiguousarray(rows["at"])
-            # An empty place has the time 0.
-            wanted = (times >= max(since, 1)) & (times < until)
-            rows = rows if wanted.all() else rows[wanted]
-            for name, column in columns.items():
-                column[count : count + len(rows)] = rows[name]
-            count += len(rows)
-
-        # SQLite joins the next block, without the interpreter, while another core unpacks one.
+        columns, count = _empty_columns(self.dtype, pages * self._per_page), 0
+        # SQLite joins a block's pages much faster than Python fetches them.
         query = (
             "SELECT CAST(coalesce(group_concat(rows, ''), '') AS BLOB) FROM pages "
             "WHERE number >= ?1 AND number < ?1 + ?2 AND latest >= ?3 AND earliest < ?4"
         )
-        with ThreadPoolExecutor(1) as beside:
-            under_way: deque[Future[None]] = deque()
+        with database.mapped(self._db):
             for first in range(0, pages, _PAGES_IN_CACHE):
-                (block,) = self._db.execute(
-                    query, (first, _PAGES_IN_CACHE, since, until)
-                ).fetchone()
-                under_way.append(beside.submit(unpack, block))
-                if len(under_way) > _BLOCKS_AHEAD:
-                    under_way.popleft().result()
-            for unpacking in under_way:
-                unpacking.result()
+                [(block,)] = self._db.execute(query, (first, _PAGES_IN_CACHE, since, until))
+                rows = np.frombuffer(block, self.dtype)
+                times = np.ascontiguousarray(rows["at"])
+                # An empty place has the time 0.
+                wanted = (times >= max(since, 1)) & (times < until)
+                rows = rows if wanted.all() else rows[wanted]
+                for name, column in columns.items():
+                    column[count : count + len(rows)] = rows[name]
+                count += len(rows)
         return {name: column[:count] for name, column in columns.items()}
 
     def newest_first(
