@@ -99,12 +99,22 @@ def _clean_up(store: Store, partition: int, log: Log) -> Job:
     from streamgrade.erasure.holders import forget_everywhere
 
     free_space.release_deleted()
+    damage = None
     for path in (log.path, *_view_paths(store, partition)):
-        for has_moved in free_space.scrub(path, log.turn if path == log.path else nullcontext):
-            yield None if has_moved else f"Another process is still reading {path}. Let it finish."
+        try:
+            for moved in free_space.scrub(path, log.turn if path == log.path else nullcontext):
+                yield None if moved else f"Another process is still reading {path}. Let it finish."
+        except free_space.DamagedFileError as error:
+            if path == log.path:
+                damage = error
+            else:
+                database.remove(path)
     while True:
         try:
-            return forget_everywhere(store.root, log.erased_among, None)
+            forget_everywhere(store.root, log.erased_among, None)
+            break
         except StreamgradeError as error:
             obstacle = str(error)
         yield obstacle
+    if damage:
+        raise damage

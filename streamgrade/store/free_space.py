@@ -2,115 +2,115 @@
 
 SQLite's secure_delete misses those that rebalancing leaves inside a page, and whatever was freed
 before it was on. VACUUM gets them all, but stops every writer for as long as it takes to copy the
-file. This works a slice at a time, on the regions that https://sqlite.org/fileformat2.html calls
-unallocated, freeblocks and the freelist, and it changes no byte that SQLite reads.
+file. This works a slice at a time, and changes no byte that SQLite reads. It writes only with
+SQLite's write lock and an empty WAL, when the file is the whole database and stands still.
 """
 
 import os
-import struct
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing
+from functools import partial
 from pathlib import Path
 
-from streamgrade.store import database
+from streamgrade.errors import StreamgradeError
+from streamgrade.store import database, page_format
+from streamgrade.store.page_format import PAGE_BYTES
 
-_SLICE_PAGES = 8192
+_SLICE_PAGES = 4096
 _READER_PATIENCE_MS = 200
-# By a b-tree page's first byte. Any other page starts with a page number, whose first byte is 0
-# or 1 in a file of fewer than _MAX_PAGES.
-_HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}
-_MAX_PAGES = 2**25
-_PAGE_BYTES = 4096
-_ZEROS = bytes(_PAGE_BYTES)
+_ZEROS = bytes(PAGE_BYTES)
 
 # Closing any descriptor of a file drops all of this process's locks on it, SQLite's among them.
-_descriptors: dict[tuple[int, int], int] = {}
+_descriptors: list[int] = []
+
+
+class DamagedFileError(StreamgradeError):
+    """All was cleaned but the pages that don't add up."""
 
 
 def scrub(path: Path, turn: Callable[[], AbstractContextManager[object]]) -> Iterator[bool]:
-    """Clean the file and empty its WAL. Yield between slices: False if a reader is in the way.
+    """Clean the file and empty its WAL. Yield between slices: False if someone is in the way.
 
-    Nobody else may write during a `turn`.
+    Nobody else should write during a `turn`, or deleted bytes may come back from their cache.
     """
-    first = 2
-    is_rewritten = False
+    first, is_sound, is_rewritten = 2, True, False
     # A view may be deleted, or built anew, between two slices.
     while path.exists():
+        descriptor = _descriptor_of(path)
         with turn(), closing(database.connect(path, "FULL")) as db:
-            descriptor = _descriptor_of(path)
-            if not is_rewritten and not _has_plain_pages(descriptor):
+            has_moved = _empty_wal(db)
+            with database.transaction(db):
+                has_moved = has_moved and _is_whole_database(descriptor, path)
+                pages = os.fstat(descriptor).st_size // PAGE_BYTES
+                is_plain = page_format.is_plain(_read_page(descriptor, 1), pages)
+                if has_moved and is_plain:
+                    numbers = range(first, min(first + _SLICE_PAGES, pages + 1))
+                    is_sound &= _zero_unused(descriptor, numbers, pages)
+            if not (is_plain or is_rewritten):
                 db.execute("VACUUM")
                 is_rewritten = True
-            db.execute(f"PRAGMA busy_timeout = {_READER_PATIENCE_MS}")
-            # This also makes every other connection drop the pages that it has cached.
-            is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
-            if not is_busy:
-                end = 0 if is_rewritten else os.fstat(descriptor).st_size // _PAGE_BYTES + 1
-                _zero_unused(descriptor, range(first, min(first + _SLICE_PAGES, end)))
-                first += _SLICE_PAGES
-                if first >= end:
-                    return os.fsync(descriptor)
-        yield not is_busy
+            # Again, since it makes the others drop the pages that they have read meanwhile.
+            has_moved = has_moved and _empty_wal(db)
+        first += _SLICE_PAGES * has_moved
+        if has_moved and (first > pages or not is_plain):
+            os.fsync(descriptor)
+            break
+        yield has_moved
+    if not is_sound:
+        raise DamagedFileError(
+            f"{path} has damaged pages, which may still hold erased bytes. Export the events with "
+            "`streamgrade export --events`, and ingest them into a new store."
+        )
 
 
 def release_deleted() -> None:
     """Let the system free the files that were scrubbed once and have been deleted since."""
-    for key, descriptor in list(_descriptors.items()):
-        if not os.fstat(descriptor).st_nlink:
-            os.close(_descriptors.pop(key))
+    for descriptor in [each for each in _descriptors if not os.fstat(each).st_nlink]:
+        _descriptors.remove(descriptor)
+        os.close(descriptor)
 
 
 def _descriptor_of(path: Path) -> int:
-    status = path.stat()
-    key = (status.st_dev, status.st_ino)
-    if key not in _descriptors:
-        _descriptors[key] = os.open(path, os.O_RDWR)
-    return _descriptors[key]
+    for descriptor in _descriptors:
+        if os.path.samestat(os.fstat(descriptor), path.stat()):
+            return descriptor
+    _descriptors.append(os.open(path, os.O_RDWR))
+    return _descriptors[-1]
 
 
-def _has_plain_pages(descriptor: int) -> bool:
-    """Whether the file has SQLite's default page size, no reserved bytes and no pointer maps."""
-    layout = struct.unpack(">16xH2xB31xI", os.pread(descriptor, 56, 0))
-    is_small = os.fstat(descriptor).st_size < (_MAX_PAGES - _SLICE_PAGES) * _PAGE_BYTES
-    return layout == (_PAGE_BYTES, 0, 0) and is_small
+def _empty_wal(db: sqlite3.Connection) -> bool:
+    (patience,) = db.execute("PRAGMA busy_timeout").fetchone()
+    db.execute(f"PRAGMA busy_timeout = {_READER_PATIENCE_MS}")
+    is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+    db.execute(f"PRAGMA busy_timeout = {patience}")
+    return not is_busy
 
 
-def _zero_unused(descriptor: int, numbers: range) -> None:
-    if not numbers:
-        return
-    base = (numbers.start - 1) * _PAGE_BYTES
-    data = os.pread(descriptor, len(numbers) * _PAGE_BYTES, base)
-    free = _freelist(descriptor, numbers)
-    for number, page in zip(numbers, range(0, len(data), _PAGE_BYTES), strict=True):
-        unused = [(free[number], _PAGE_BYTES)] if number in free else _gaps(data, page)
-        for start, end in unused:
-            if start < end <= _PAGE_BYTES and not data.startswith(
-                zeros := _ZEROS[start:end], page + start
-            ):
-                os.pwrite(descriptor, zeros, base + page + start)
+def _is_whole_database(descriptor: int, path: Path) -> bool:
+    """Whether this is the file that was locked, and no writer has got in before the lock."""
+    wal = Path(f"{path.resolve()}-wal")
+    is_empty = not wal.exists() or not wal.stat().st_size
+    return is_empty and os.path.samestat(os.fstat(descriptor), path.stat())
 
 
-def _gaps(data: bytes, page: int) -> list[tuple[int, int]]:
-    kind, block, cells, content = struct.unpack_from(">BHHH", data, page)
-    if kind not in _HEADER_BYTES:
-        return []
-    gaps = [(_HEADER_BYTES[kind] + 2 * cells, content)]
-    while gaps[-1][1] <= block <= _PAGE_BYTES - 4 and block:
-        following, size = struct.unpack_from(">HH", data, page + block)
-        gaps.append((block + 4, block + max(size, 4)))
-        block = following
-    return gaps
+def _read_page(descriptor: int, number: int) -> bytes:
+    return os.pread(descriptor, PAGE_BYTES, (number - 1) * PAGE_BYTES)
 
 
-def _freelist(descriptor: int, numbers: range) -> dict[int, int]:
-    """Return the free pages among these, each with the offset where its unused bytes start."""
-    free, seen = {}, set()
-    trunk = int.from_bytes(os.pread(descriptor, 4, 32))
-    while trunk and trunk not in seen:
-        seen.add(trunk)
-        page = os.pread(descriptor, _PAGE_BYTES, (trunk - 1) * _PAGE_BYTES)
-        following, leaves = struct.unpack_from(">II", page)
-        free[trunk] = 8 + 4 * leaves
-        free |= {n: 0 for n in struct.unpack_from(f">{leaves}I", page, 8) if n in numbers}
-        trunk = following
-    return free
+def _zero_unused(descriptor: int, numbers: range, pages: int) -> bool:
+    """Return False if any page was left alone, since it doesn't add up."""
+    free = page_format.free_pages(partial(_read_page, descriptor), pages)
+    if free is None:
+        return False
+    is_sound = True
+    for number in numbers:
+        page = _read_page(descriptor, number)
+        unused = [(free[number], PAGE_BYTES)] if number in free else page_format.gaps(page)
+        dirty = [(start, end) for start, end in unused if page[start:end] != _ZEROS[start:end]]
+        if dirty and number not in free and not page_format.adds_up(page):
+            is_sound = False
+            continue
+        for start, end in dirty:
+            os.pwrite(descriptor, _ZEROS[start:end], (number - 1) * PAGE_BYTES + start)
+    return is_sound

@@ -143,6 +143,21 @@ def test_damaged_view_does_not_stop_an_erasure(cli):
     assert cli.outcomes() == OUTCOMES
 
 
+def test_damaged_page_of_the_log_is_reported_and_the_way_out_works(cli):
+    cli.feed(*secret_records(), *OTHERS)
+    with closing(sqlite3.connect(path := cli.store / "log" / "0.db")) as db:
+        ((page,),) = db.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'bookmark'")
+    with path.open("r+b") as file:
+        os.pwrite(file.fileno(), b"\x09quokka", (page - 1) * 4096 + 7)
+    assert "damaged pages" in cli("erase", "--case", SECRET, status=2).err
+    assert files_with(cli.store) == ["log/0.db"]
+    cli("export", "--events", "backup")
+    shutil.rmtree(cli.store)
+    cli("ingest", backup_in(cli, "backup"))
+    assert cli.outcomes("replay") == OUTCOMES
+    assert files_with(cli.store) == []
+
+
 def test_backup_carries_the_erasure_and_the_open_incidents(cli):
     cli.feed(*secret_records("first"), *OTHERS, *secret_records())
     # Only the handover keeps this incident open, and it stands at an event that is erased.

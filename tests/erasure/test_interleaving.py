@@ -6,9 +6,9 @@ import pytest
 from streamgrade.erasure import upkeep
 from streamgrade.erasure.announcing import announce, erasures
 from streamgrade.grading.config import parse_config
-from streamgrade.store import log, log_erasing
+from streamgrade.store import log_erasing
 from streamgrade.store.directory import Store
-from streamgrade.stream import consumer
+from streamgrade.stream import batch, consumer
 from streamgrade.stream.feeds import EmbeddedFeed
 from support.erasing import files_with, secret_records
 from support.records import label, match, trace
@@ -25,7 +25,7 @@ def test_erasure_during_a_backlog_and_a_switch_needs_no_rebuild(cli, monkeypatch
     cli.feed(*records[:12])
     cli.ingest(*records[12:])
     for module, name, value in (
-        (log, "BATCH_EVENTS", 2),
+        (batch, "BACKLOG_BATCH_EVENTS", 2),
         (log_erasing, "_SLICE_CASES", 2),
         (upkeep, "_WORK_SECONDS", 0),
         (upkeep, "_LOOK_SECONDS", 0),
