@@ -4,12 +4,11 @@ import base64
 import hmac
 from contextlib import suppress
 from http import HTTPStatus
-from ipaddress import ip_address
-from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from streamgrade.loopback import names_this_machine
 from streamgrade.web.refusals import Refusal, answer_to
 
 HEALTH_PATH = "/healthz"
@@ -56,7 +55,7 @@ class Guard:
             )
         if self._token is None:
             # A site that points its own name at 127.0.0.1 would count as this one to a browser.
-            if _names_this_machine(headers.get("host", "")):
+            if names_this_machine(headers.get("host", "")):
                 return None
             return Refusal(
                 HTTPStatus.FORBIDDEN,
@@ -81,13 +80,6 @@ def _is_from_another_site(method: str, headers: Headers) -> bool:
     # Browsers send Sec-Fetch-Site only over HTTPS and to localhost. Programs send neither header.
     origin = headers.get("origin")
     return origin is not None and origin.partition("://")[2] != headers.get("host")
-
-
-def _names_this_machine(host: str) -> bool:
-    with suppress(ValueError):
-        name = urlsplit(f"//{host}").hostname or ""
-        return name == "localhost" or ip_address(name).is_loopback
-    return False
 
 
 def _offered_token(authorization: str) -> bytes:

@@ -6,7 +6,6 @@ from support.judging import FakeModel
 
 @pytest.fixture
 def model(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(consumer, "FIRST_RETRY_SECONDS", 0.001)
     with FakeModel() as server:
         yield server

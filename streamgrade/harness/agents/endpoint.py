@@ -13,6 +13,7 @@ from streamgrade.events.limits import MAX_RECORD_BYTES
 from streamgrade.harness.agents.worker import is_outage_status
 from streamgrade.harness.attempt import AgentFailure
 from streamgrade.harness.tools import Json, ProviderOutageError
+from streamgrade.loopback import ProxyForOthers
 
 
 class RequestRefused(Exception):
@@ -57,7 +58,7 @@ class Endpoint:
         self._headers = {"Content-Type": "application/json", "User-Agent": "streamgrade"}
         if key:
             self._headers["Authorization"] = f"Bearer {key}"
-        self._opener = urllib.request.build_opener(_NoRedirects)
+        self._opener = urllib.request.build_opener(_NoRedirects, ProxyForOthers)
 
     def complete(self, body: Json, deadline: float) -> tuple[Json, Any]:
         """Return the reply's message and its usage, or raise TimeoutError at the deadline."""

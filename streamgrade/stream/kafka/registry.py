@@ -11,6 +11,7 @@ from urllib.parse import quote
 from urllib.request import HTTPSHandler, Request, build_opener
 
 from streamgrade.errors import StreamgradeError
+from streamgrade.loopback import ProxyForOthers
 from streamgrade.stream.kafka.clients import BrokerDownError
 from streamgrade.stream.kafka.settings import KafkaSettings
 
@@ -30,7 +31,7 @@ class Registry:
     def __init__(self, settings: KafkaSettings) -> None:
         self._urls = list(settings.schema_registry_url)
         self._authorization = _authorization(settings)
-        self._opener = build_opener(HTTPSHandler(context=_tls(settings)))
+        self._opener = build_opener(HTTPSHandler(context=_tls(settings)), ProxyForOthers)
 
     def schema(self, path: str) -> dict[str, Any] | None:
         """Return the entry at a path, or None if the registry says that it has none."""
