@@ -186,6 +186,7 @@ def test_a_table_can_come_from_a_pipe(cli):
         (GOLD.replace("00", "A"), 'No id joins: gold has "A7", "A8"'),
         (GOLD.encode("cp1252"), "--encoding cp1252"),
         (GOLD.replace("doc_id", "number"), 'no header with the column "doc_id"'),
+        ("Gold\nDoc ID\n007\n", 'gold:2: the header has only the column "doc_id"'),
         (GOLD.replace("1250.50", "1250,50"), "gold:2: the row has 5 cells and the header 4"),
         (GOLD.replace("Acme", '"Acme'), "gold:3: not valid CSV"),
         (GOLD + ",Total,,1250.50\n", "gold:4: the row's doc_id is empty"),

@@ -114,6 +114,7 @@ def test_texts_without_a_score_are_left_out_and_counted(cli, check, model):
         (verdicts("pass", "fail", "pass"), 'v.csv:4: the case "c2" has no such text'),
         ("caseId,verdict\ntwice,pass\n", "has 2 texts"),
         ("caseId,verdict\nc0,pass\nc0,fail\n", "the other verdict"),
+        ("caseId\nc0\n", 'has only the column "caseId"'),
         ("caseId,score\nc0,1\n", "has no verdicts"),
     ],
 )

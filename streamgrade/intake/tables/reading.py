@@ -212,6 +212,13 @@ def _below_header(
     top = list(islice(rows, MAX_TITLE_ROWS))
     fits = [_as_header(cells, columns) for _, cells in top]
     if not any(fits):
+        for line, cells in top:
+            if [*filter(None, map(spelling, cells))] in ([spelling(name)] for name in columns.ids):
+                raise table.refusal(
+                    line,
+                    f"the header has only the column {quote(columns.ids[0])}. Add the columns "
+                    "that hold the values.",
+                )
         first = next(filter(None, (",".join(map(str, cells)).strip(",") for _, cells in top)), "")
         found = f"it starts with {quote(first, 100)}" if first else "it is empty"
         raise StreamgradeError(
