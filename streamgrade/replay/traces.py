@@ -20,7 +20,7 @@ from streamgrade.grading.graders import grader_for
 from streamgrade.grading.task import Rows
 from streamgrade.replay.units import UNIT_EVENTS, Regraded, run_units
 from streamgrade.store.directory import Store
-from streamgrade.store.log import BLOCK_EVENTS, Log
+from streamgrade.store.log import BLOCK_EVENTS, DamagedEventError, Log
 from streamgrade.store.rows import TrialRow, packing
 from streamgrade.store.view import CaseState, View
 
@@ -81,10 +81,10 @@ def _regrade_stretch(
                 if type(trial) is not TrialRecorded:
                     continue
                 case = cases[stored.case_id]
-                whole = view.whole(case, trial) if case.late_calls else trial
                 try:
+                    whole = view.whole(case, trial) if case.late_calls else trial
                     packed += layout.pack(*grader.grade(whole, case.facts_for(trial.set_version)))
-                except BadEventError:
+                except (BadEventError, DamagedEventError):
                     continue
                 graded.append(stored.position)
     return np.isin(positions, graded), np.frombuffer(packed, dtype)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgrade.errors import StreamgradeError
 from streamgrade.events.models import TrialRecorded
 from streamgrade.grading.casefile import Facts
 from streamgrade.grading.task import Columns, Rows
@@ -122,6 +123,12 @@ class Changes(NamedTuple):
 
 class TrialRows:
     def __init__(self, db: sqlite3.Connection, grade_columns: tuple[tuple[str, str], ...]) -> None:
+        # An older group_concat cuts a page short at its first zero byte.
+        if sqlite3.sqlite_version_info < (3, 37):
+            raise StreamgradeError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and grading needs 3.37 or "
+                "newer. Use a newer Python, such as one from `uv python install`."
+            )
         self.dtype, self._struct = row_layout(grade_columns)
         self.count = 0
         self._db = db

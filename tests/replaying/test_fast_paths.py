@@ -1,6 +1,8 @@
 """Each shortcut gives what the long way gives."""
 
 import random
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -100,3 +102,17 @@ def test_table_that_fits_looks_as_rich_would_draw_it(capsys):
     output.Screen().table(("name", "wrong-\nmatch", ""), rows, "<><")
     drawn = output._wrapped_table([["name"], ["wrong-", "match"], [""]], rows, "<><", 80)
     assert capsys.readouterr().out == drawn + "\n"
+
+
+def test_damaged_case_event_costs_a_regrade_only_that_cases_trials(cli):
+    cli.feed(case("hurt", payment=payment()), trace("hurt"), trace("c"), label("c"))
+    with closing(sqlite3.connect(cli.store / "log" / "0.db", isolation_level=None)) as log:
+        log.execute("UPDATE events SET checksum = 1 WHERE position = 1")
+    replayed = cli.json("replay", "--config", cli.config("policy: {tolerance_minor: 0}"))
+    assert (replayed["trials"], replayed["dead_letters"]) == (1, 1)
+
+
+def test_sqlite_that_would_cut_pages_short_is_refused(cli, monkeypatch):
+    cli.feed(trace())
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 36, 0))
+    assert "needs 3.37" in cli("report", status=2).err
