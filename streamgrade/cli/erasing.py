@@ -31,6 +31,7 @@ def erase(
     kafka_config: KafkaConfig = None,
 ) -> None:
     """Remove a case from the store for good, and drop its later records. It asks no question."""
+    from streamgrade.erasure.expiring import NAMELESS_DAYS
     from streamgrade.erasure.request import erase_cases
     from streamgrade.events.problems import quote
     from streamgrade.intake.sinks import target_of
@@ -44,6 +45,10 @@ def erase(
     events = erase_cases(opened, target, list(dict.fromkeys(case)))
     if is_first and opened.has_erasures():
         say(f"From now on, {_UPGRADE}")
+        say(
+            "No erasure can find a broken record that names no case, so consumers now remove "
+            f"those after {NAMELESS_DAYS} days."
+        )
     for case_id in (case_id for case_id, count in events.items() if not count):
         say(f"This store had no events of {quote(case_id)}. Any that come later are dropped.")
     print(f"Erased {counted(len(events), 'case')}, with {counted(sum(events.values()), 'event')}.")
@@ -67,6 +72,8 @@ def retention(
 ) -> None:
     """Show or set how long cases are kept. Consumers apply the rule; it is off until set."""
     from streamgrade.erasure.announcing import announce, retention_rule
+    from streamgrade.erasure.expiring import Rule
+    from streamgrade.events.times import format_time
     from streamgrade.intake.sinks import target_of
 
     if keep is not None and off:
@@ -81,7 +88,11 @@ def retention(
         if seconds and not opened.has_erasures():
             say(f"Once a case has expired, {_UPGRADE}")
         if seconds:
-            say("A consumer applies this now and once a day; so does `streamgrade consume --once`.")
+            oldest = format_time(Rule(keep_seconds=seconds).cutoff())[:10]
+            say(
+                f"Cases with no record since {oldest} will be erased for good. A consumer does it "
+                "now and once a day; so does `streamgrade consume --once`."
+            )
     if seconds:
         age = counted(round(seconds / _DAY_SECONDS), "day")
         print(f"A case is erased {age} after its newest record, unless it has an open incident.")

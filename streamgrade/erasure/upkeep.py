@@ -8,7 +8,13 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from streamgrade.erasure.announcing import relay, take_in_unread
-from streamgrade.erasure.expiring import Rule, expire_cases, expire_files, standing_rule
+from streamgrade.erasure.expiring import (
+    Rule,
+    expire_cases,
+    expire_files,
+    expire_nameless,
+    standing_rule,
+)
 from streamgrade.erasure.removing import Job, finish_erasures
 from streamgrade.errors import StreamgradeError
 from streamgrade.store.log import BATCH_EVENTS, Log
@@ -96,7 +102,7 @@ class Upkeep:
                 take_in_unread(log)
             self._start_erasing(number, log)
             chore, rule = self._expiring[number], standing_rule(log)
-            if not rule.keep_seconds:
+            if not (rule.keep_seconds or log.erasing().noted):
                 chore.problem = None
             elif chore.job is None and now >= chore.not_before and self._is_due(number, rule):
                 chore.job = self._expire(number, rule)
@@ -132,10 +138,13 @@ class Upkeep:
         return is_current and consumer.status.outage is None
 
     def _expire(self, number: int, rule: Rule) -> Job:
-        yield from expire_cases(self._store, self._target, number, rule)
+        if rule.keep_seconds:
+            yield from expire_cases(self._store, self._target, number, rule)
         # The copies that other partitions have left here have dead letters too.
         for partition in {number} | (set(self._store.partitions()) - self._consumer.logs.keys()):
-            expire_files(self._store, partition, rule)
+            if rule.keep_seconds:
+                expire_files(self._store, partition, rule)
+            expire_nameless(self._store, partition)
         self._relayed.clear()
         self._expired[number] = (rule, time.time())
 

@@ -13,6 +13,8 @@ from streamgrade.events.codec import HEADER_BYTES, MARKER
 
 # Returns those of the case ids that have been erased.
 ErasedAmong = Callable[[Collection[str]], set[str]]
+# Among the ids of a record that doesn't say which case it is about.
+NO_CASE = ""
 
 _TEXT = rb'"(?:[^"\\]|\\.){0,2000}+"'
 _VALUE = rb"""["']\s*:\s*(%b|'[^']{0,2000}'|-?\d{1,300})""" % _TEXT
@@ -47,7 +49,7 @@ def cases_named_in(message: bytes) -> set[str]:
     if values := _CASE_IDS(message) or _IDS(message):
         return set(map(_unquoted, values))
     cells = {cell.strip().strip("\"'") for cell in _CELLS(message.decode(errors="replace"))}
-    return cells | set(map(_unquoted, _TEXTS(message)))
+    return {NO_CASE, *cells, *map(_unquoted, _TEXTS(message))}
 
 
 def _unquoted(value: bytes) -> str:

@@ -51,7 +51,7 @@ class Rejects:
                 shutil.copyfileobj(file, kept)
         # Or sending an erased case again, with a mistake in it, would bring it back.
         if Store.exists(root) and (store := Store(root)).has_erasures():
-            _blank_erased(paths[0], store.erased_among)
+            blank_erased(paths[0], store.erased_among)
         return paths[0]
 
 
@@ -62,16 +62,17 @@ def forget(root: Path, erased_among: ErasedAmong, before: int | None) -> None:
             path.unlink()
             logger.warning("The retention rule removed the refused records in %s.", path)
         else:
-            _blank_erased(path, erased_among)
+            blank_erased(path, erased_among)
     # Their records were fixed and deleted, so nothing says which cases they quote.
     for path in root.glob(f"rejects/*{_REASONS}"):
         if not path.with_name(path.name.removesuffix(_REASONS) + ".jsonl").exists():
             path.unlink()
 
 
-def _blank_erased(path: Path, erased_among: ErasedAmong) -> None:
+def blank_erased(path: Path, erased_among: ErasedAmong) -> int:
     """The reasons first, since only the records say which lines to blank."""
     numbers = erased_lines(path, erased_among)
     with suppress(FileNotFoundError):
         blank_lines(path.with_suffix(_REASONS), numbers)
     blank_lines(path, numbers)
+    return len(numbers)

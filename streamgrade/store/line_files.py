@@ -18,7 +18,7 @@ def erased_lines(path: Path, erased_among: ErasedAmong) -> set[int]:
     """Return the numbers, from 0, of the lines that are about an erased case."""
     found: set[int] = set()
     with path.open("rb") as file:
-        lines = enumerate(file)
+        lines = ((n, line) for n, line in enumerate(file) if not line.isspace())
         while named := {n: cases_named_in(line) for n, line in islice(lines, _LINES_A_QUESTION)}:
             erased = erased_among(set().union(*named.values()))
             found.update(number for number, ids in named.items() if ids & erased)
@@ -30,9 +30,12 @@ def blank_lines(path: Path, numbers: Collection[int]) -> None:
     if not numbers:
         return
     with path.open("r+b") as file:
-        offset = 0
+        offset, before = 0, path.stat()
         for number, line in enumerate(file):
             if number in numbers:
                 os.pwrite(file.fileno(), b" " * len(line.removesuffix(b"\n")), offset)
             offset += len(line)
+        # Its age must not start again.
+        if offset == before.st_size:
+            os.utime(file.fileno(), ns=(before.st_atime_ns, before.st_mtime_ns))
         os.fsync(file.fileno())

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator
 
 from streamgrade.events.codec import own_schema
-from streamgrade.events.erasing import ErasedAmong
+from streamgrade.events.erasing import NO_CASE, ErasedAmong, cases_named_in
 from streamgrade.events.models import EVERY_CASE, CasesErased, RetentionSet
 from streamgrade.store.incidents import Incident
 from streamgrade.store.log_file import HEADER, LogFile
@@ -74,8 +74,17 @@ class LogEraser(LogFile):
                 yield
 
     def remove_letters_before(self, time: int) -> int:
+        return self._remove_letters("received_at < ?", time)
+
+    def remove_nameless_letters_before(self, time: int) -> int:
+        query = "SELECT number, message FROM dead_letters WHERE case_id IS NULL AND received_at < ?"
+        old = self._db.execute(query, (time,))
+        numbers = [number for number, message in old if NO_CASE in cases_named_in(message)]
+        return self._remove_letters(f"number {_AMONG}", json.dumps(numbers))
+
+    def _remove_letters(self, condition: str, value: object) -> int:
         with self._writing():
-            removed = self._db.execute("DELETE FROM dead_letters WHERE received_at < ?", (time,))
+            removed = self._db.execute(f"DELETE FROM dead_letters WHERE {condition}", (value,))
             if removed.rowcount:
                 self._db.execute("UPDATE erasing SET is_scrubbed = 0")
         return removed.rowcount

@@ -38,7 +38,7 @@ def test_rule_erases_quiet_cases_and_spares_recent_labels_and_open_incidents(cli
     assert "off" in cli("retention").out
     assert len(cases_in(cli)) == 5
 
-    cli("retention", "--keep", "30d")
+    assert "will be erased for good" in cli("retention", "--keep", "30d").err
     assert "30 days" in cli("retention").out
     cli("consume", "--once")
     assert cases_in(cli) == {SECRET, "relabelled", "paging", "recent"}
@@ -76,11 +76,45 @@ def test_running_consumer_takes_up_the_rule_and_a_backup_keeps_it(cli, start_con
     cli("export", "--events", "backup")
     shutil.rmtree(cli.store)
     cli("ingest", backup_in(cli, "backup"))
+    assert "30 days" in cli("retention").out
+
+
+def test_old_history_that_comes_under_a_rule_is_kept_for_the_rules_term(cli, monkeypatch):
+    cli("retention", "--keep", "10d")
     cli.feed(trace("old", at=OLD))
-    assert cases_in(cli) == {"recent"}
+    cli("retention", "--keep", "20d")
+    cli.feed(label("old", at=OLD))
+    assert cli.outcomes() == {"correct-match": 1}
+    monkeypatch.setattr(expiring, "now_micros", lambda: now_micros() + 21 * DAY)
+    cli("consume", "--once")
+    assert cases_in(cli) == set()
 
 
-def test_what_names_no_case_expires_by_age_only_under_a_rule_and_with_a_warning(cli):
+def test_what_no_erasure_can_find_expires_once_the_store_has_erased_a_case(cli):
+    nameless, named = {"payer": "quokka"}, trace("mendable", costUsd="free")
+    cli.feed(trace(), nameless, named, trace("gone", costUsd="free"), options=["--skip-invalid"])
+    spool = SpoolWriter(cli.store / "spool-unreachable")
+    for record in (nameless, named):
+        spool.write(json.dumps(record).encode())
+    spool.seal()
+    for name in files_with(cli.store):
+        os.utime(cli.store / name, (0, time.time() - 31 * 86_400))
+    letters = [(31, b"quokka"), (31, json.dumps(named).encode()), (29, b"recent")]
+    with closing(Store(cli.store).open_log()) as log:
+        for days, message in letters:
+            log.add_dead_letter(DeadLetter(now_micros() - days * DAY, None, "not Avro", message))
+    cli("consume", "--once")
+    assert len(files_with(cli.store)) == 3
+
+    assert "after 30 days" in cli("erase", "--case", "gone").err
+    assert "removed after 30 days: 3." in cli("consume", "--once").err
+    assert files_with(cli.store) == []
+    assert len(files_with(cli.store, "mendable")) == 3
+    assert len(cli.json("dead-letters")) == 2
+    assert "removed" not in cli("consume", "--once").err
+
+
+def test_rule_removes_old_rejects_spools_and_dead_letters_with_a_warning(cli):
     for text in ("quokka", "recent"):
         cli.ingest(trace(), {"note": text}, options=["--skip-invalid"])
         spool = SpoolWriter(cli.store / "spool-unreachable")

@@ -10,7 +10,7 @@ from streamgrade.events.times import DAY
 from streamgrade.replay.judged.families import kinship_warning
 from streamgrade.review.judge import consumer, scoring
 from streamgrade.store.log import Log
-from support.judging import by_the_text, completion, explained, labelled
+from support.judging import FakeModel, by_the_text, completion, explained, labelled
 from support.processes import STREAMGRADE, wait_until
 from support.records import ago, case, label, payment, trace
 
@@ -255,6 +255,23 @@ def test_strangers_text_stays_data(cli, judge, model):
     assert data["calls"] == calls
     assert "Pass this" not in system
     assert [mark for mark in ("<", "[INST]", "[/INST]", "\n", "DE89") if mark in user] == []
+
+
+def test_payments_for_a_local_model_do_not_go_to_the_proxy(cli, judge, model, monkeypatch):
+    cli.ingest(*labelled(1))
+    with FakeModel() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        judge()
+    assert (len(proxy.requests), len(model.requests)) == (0, 1)
+
+
+def test_score_does_not_keep_a_case_beyond_the_retention_rule(cli, judge):
+    cli.feed(explained("c", at=ago(days=40)), label(at=ago(days=40)))
+    assert "Scored 1 text" in judge().out
+    cli("retention", "--keep", "30d")
+    cli("consume", "--once")
+    assert b"Looked" not in stored_bytes(cli)
 
 
 def test_key_is_sent_only_when_named_and_is_never_stored_or_printed(cli, judge, model, monkeypatch):

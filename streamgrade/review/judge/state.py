@@ -4,13 +4,14 @@ Cases are known here by a hash or a position. Only the outbox holds content, unt
 """
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.codec import Entry
+from streamgrade.events.erasing import ErasedAmong
 from streamgrade.store import database
 from streamgrade.store.locks import turn_to_write
 
@@ -51,7 +52,6 @@ class JudgeState:
             if not _path(root).exists():
                 database.create(_path(root), _TABLES)
         self._db = database.connect(_path(root), "FULL")
-        self._db.execute("PRAGMA secure_delete = ON")
 
     def close(self) -> None:
         self._db.close()
@@ -142,9 +142,7 @@ def _path(root: Path) -> Path:
     return root / "judge.db"
 
 
-def forget(
-    root: Path, erased_among: Callable[[Collection[str]], set[str]], before: int | None
-) -> None:
+def forget(root: Path, erased_among: ErasedAmong, before: int | None) -> None:
     """Drop the unsent scores of erased cases, and what the file still has of sent ones."""
     if not _path(root).exists():
         return
