@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,11 +22,16 @@ from streamgrade.store.names import Names
 from streamgrade.store.rows import row_layout, trial_row
 
 R = TypeVar("R")
-U = TypeVar("U")
+U = TypeVar("U", bound="OfPartition")
 
 UNIT_EVENTS = 20_000
 # So that a live consumer on the same machine goes first.
 _NICENESS = 10
+
+
+class OfPartition(Protocol):
+    @property
+    def partition(self) -> int: ...
 
 
 class Unit(NamedTuple):
@@ -57,8 +62,8 @@ def plan_units(partition: int, log: Log, up_to: int) -> list[Unit]:
 def run_units(
     function: Callable[[U], R], units: Sequence[U], label: str, workers: int | None = None
 ) -> Iterator[tuple[U, R]]:
-    # Starting the workers takes about as long as one unit.
-    workers = min(workers or cores(), len(units) - 1)
+    # Starting the workers takes about as long as one unit, and each partition's last may be tiny.
+    workers = min(workers or cores(), len(units) - len({unit.partition for unit in units}))
     with worker_pool(workers, _NICENESS) as pool, progress_bar(label, "parts", len(units)) as bar:
         for done in pool.map(function, units):
             bar.update()

@@ -1,5 +1,6 @@
 """Each shortcut gives what the long way gives."""
 
+import os
 import random
 import sqlite3
 from contextlib import closing
@@ -13,7 +14,7 @@ from streamgrade.events import codec
 from streamgrade.events.blocks import decode_block
 from streamgrade.events.models import CaseLabelled, CaseOpened, TrialRecorded
 from streamgrade.present import output
-from streamgrade.replay import traces
+from streamgrade.replay import traces, units
 from support.records import case, escalation, label, match, payment, trace
 
 HEAD = {"id": "é" * 70, "case_id": "c", "at": 10**15}
@@ -116,3 +117,8 @@ def test_sqlite_that_would_cut_pages_short_is_refused(cli, monkeypatch):
     cli.feed(trace())
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 36, 0))
     assert "needs 3.37" in cli("report", status=2).err
+
+
+def test_small_store_starts_no_workers_however_many_partitions_it_has():
+    parts = [units.Unit(partition, "", "z", 1) for partition in range(6)]
+    assert {pid for _, pid in units.run_units(lambda _: os.getpid(), parts, "", 2)} == {os.getpid()}
