@@ -14,7 +14,7 @@ from streamgrade.store import free_space, page_format
     "setting", ["secure_delete = ON", "secure_delete = OFF", "auto_vacuum = 1", "page_size = 1024"]
 )
 def test_scrubbing_leaves_every_row_and_no_deleted_one(tmp_path, monkeypatch, setting):
-    monkeypatch.setattr(free_space, "_SLICE_PAGES", 40)
+    monkeypatch.setattr(free_space, "_SLICE_PAGES", 200)
     path, chance, kept = tmp_path / "x.db", random.Random(1), {}
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         db.executescript(
@@ -32,10 +32,12 @@ def test_scrubbing_leaves_every_row_and_no_deleted_one(tmp_path, monkeypatch, se
             files = b"".join(file.read_bytes() for file in tmp_path.iterdir())
             return {key.decode() for key in re.findall(rb"<\d{12}>", files)} - kept.keys()
 
+        db.execute("BEGIN")
         add(3000)
         for key in chance.sample(sorted(kept), 2200):
             db.execute("DELETE FROM t WHERE key = ?", (key,))
             del kept[key]
+        db.execute("COMMIT")
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         # This is why secure_delete alone won't do.
         assert deleted_on_disk()

@@ -5,7 +5,6 @@ import shlex
 
 import numpy as np
 import pytest
-from sklearn.metrics import cohen_kappa_score
 
 from streamgrade.analysis.agreement import agreement
 from support.judging import completion, explained, labelled
@@ -36,8 +35,10 @@ def one_a_case(cells):
 
 
 @pytest.mark.parametrize("cells", [(15, 10, 5, 20), (1, 0, 0, 1), (0, 3, 4, 0), (2, 9, 1, 88)])
-def test_kappa_is_scikit_learns(cells):
-    wanted = cohen_kappa_score(*zip(*pairs(cells), strict=True))
+def test_kappa_is_the_agreement_beyond_chance(cells):
+    table = np.reshape(cells, (2, 2)) / sum(cells)
+    by_chance = table.sum(axis=0) @ table.sum(axis=1)
+    wanted = (table.trace() - by_chance) / (1 - by_chance)
     assert agreement(one_a_case(cells))["kappa"] == pytest.approx(wanted)
 
 
@@ -64,7 +65,8 @@ def test_few_agreements_claim_no_certainty_and_repeats_of_a_case_add_none():
 @pytest.mark.parametrize(
     ("chances", "kappa"), [((0.45, 0.05, 0.05, 0.45), 0.8), ((0.12, 0.08, 0.08, 0.72), 0.5)]
 )
-def test_interval_covers_the_true_kappa(chances, kappa):
+def test_interval_covers_the_true_kappa(monkeypatch, chances, kappa):
+    monkeypatch.setattr("streamgrade.analysis.agreement._DRAWS", 1000)
     worlds = np.random.default_rng(1).multinomial(50, chances, 300)
     intervals = [i for cells in worlds if (i := agreement(one_a_case(cells))["interval"])]
     assert 0.92 <= np.mean([low <= kappa <= high for low, high in intervals]) <= 0.99

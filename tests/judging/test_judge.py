@@ -1,14 +1,17 @@
 import json
+import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
 from streamgrade.clock import now_micros
 from streamgrade.events.times import DAY
+from streamgrade.intake.records import Defaults, convert
 from streamgrade.replay.judged.families import kinship_warning
 from streamgrade.review.judge import consumer, scoring
+from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
 from support.judging import FakeModel, by_the_text, completion, explained, labelled
 from support.processes import STREAMGRADE, wait_until
@@ -138,14 +141,20 @@ def test_killed_judge_repeats_only_the_call_under_way(cli, judge, figures, model
     assert (figures()["scored"], len(set(model.texts))) == (6, 6)
 
 
-def test_running_judge_takes_up_a_late_label_and_stops_when_asked(cli, model):
+def test_running_judge_takes_up_a_late_label_and_stops_when_asked(cli, model, monkeypatch):
+    def label_late(request):
+        with closing(Store(cli.store).open_log()) as log:
+            log.append([convert(json.dumps(label("late")), Defaults(now_micros())).entry])
+        return by_the_text(request)
+
+    def ask_to_stop(request):
+        signal.raise_signal(signal.SIGTERM)
+        return by_the_text(request)
+
+    monkeypatch.setattr(consumer, "POLL_SECONDS", 0)
     cli.ingest(*labelled(1), explained("late"))
-    with running_judge(cli, model) as process:
-        wait_until(lambda: model.requests)
-        cli.ingest(label("late"))
-        wait_until(lambda: len(model.requests) == 2)
-        process.terminate()
-        assert "Scored 2 texts" in process.communicate(timeout=30)[0]
+    model.script = [label_late, ask_to_stop]
+    assert "Scored 2 texts" in cli("judge", *model.config(cli)).out
 
 
 def test_score_that_could_not_be_sent_is_sent_later_and_not_bought_again(
