@@ -45,6 +45,7 @@ _COMMANDS = {
     "runs": "versions",
     "replays": "versions",
     "export": "export",
+    "verify": "verify",
     "erase": "erasing",
     "retention": "erasing",
     "judge": "judge",
@@ -112,8 +113,8 @@ def run(arguments: list[str] | None = None) -> None:
         say(f"{where}{error.strerror or error}. Check the path, its permissions and free space.")
     except sqlite3.Error as error:
         say(
-            f"Can't use the store: {error}. Check its permissions and free space. If a view is "
-            "damaged, delete the store's views folder; `streamgrade consume` rebuilds it."
+            f"Can't use the store: {error}. Check its permissions and free space, then run "
+            "`streamgrade verify`."
         )
     sys.exit(BAD_USAGE_OR_INPUT)
 

@@ -13,9 +13,15 @@ class Gaps(NamedTuple):
     partition_count: int
     # Set if no consumer has been up with the topic lately.
     last_synced_at: int | None
+    # Until a consumer has made a dead letter of that.
+    has_lost_end: bool = False
 
     def warnings(self) -> list[str]:
         warnings = []
+        if self.has_lost_end:
+            warnings.append(
+                "The log has lost events that were once graded. Run `streamgrade verify`."
+            )
         if self.missing_partitions:
             current = self.partition_count - len(self.missing_partitions)
             warnings.append(
@@ -34,3 +40,8 @@ class Gaps(NamedTuple):
                 "Run `streamgrade consume --once` for what came since."
             )
         return warnings
+
+
+def dead_letter_warnings(letters: int) -> list[str]:
+    said = f"Dead letters, left out of these figures: {letters:,}. See `streamgrade dead-letters`."
+    return [said] if letters else []

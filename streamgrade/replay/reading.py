@@ -19,6 +19,7 @@ from streamgrade.replay.scope import Selection, WhatIf
 from streamgrade.replay.units import as_trials
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
+from streamgrade.store.losses import unnoted_loss
 from streamgrade.store.view import View
 from streamgrade.stream.status import Version
 
@@ -88,7 +89,9 @@ class Workspace:
         behind = sum(max(0, end - at) for end, at in zip(self.ends, positions, strict=True))
         kafka = self.store.settings().get("kafka")
         if not kafka or not kafka["partitions"]:
-            return Gaps(behind, [], 1, None)
+            logs = zip(self.partitions, self.logs, strict=True)
+            has_lost_end = any(unnoted_loss(self.store, self.version, *each) for each in logs)
+            return Gaps(behind, [], 1, None, has_lost_end)
         followed = {
             partition: bookmark
             for partition, log in zip(self.partitions, self.logs, strict=True)
@@ -144,6 +147,10 @@ class Workspace:
 def open_workspace(store: Store, workers: int | None = None) -> Iterator[Workspace]:
     with ExitStack() as resources:
         workspace = Workspace(store, resources, workers)
+        if not workspace.logs and any(store.root.glob("views/*/*.db")):
+            raise StreamgradeError(
+                f"The store {store.root} has lost its log. Run `streamgrade verify`."
+            )
         if not workspace.logs:
             raise StreamgradeError(
                 f"The store {store.root} has no events yet. Add some with `streamgrade ingest "

@@ -151,7 +151,7 @@ def regraded(
                 shelf.put(unit, part)
         indices = [workspace.partitions.index(unit.partition) for unit in units]
         trials, unreadable = in_log_order([parts.pop(unit) for unit in units], indices)
-        refused = sum(log.dead_letter_count().letters for log in old.logs)
+        refused = sum(log.dead_letter_count().letters + len(log.all_lost()) for log in old.logs)
         new = replace(new, trials=trials, dead_letters=refused + unreadable)
     return with_thresholds(new)
 

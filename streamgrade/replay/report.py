@@ -22,6 +22,7 @@ from streamgrade.events.times import format_time
 from streamgrade.grading.config import MatchConfig, version_of
 from streamgrade.grading.plugin.config import PluginConfig
 from streamgrade.replay.flips import flip_counts
+from streamgrade.replay.gaps import dead_letter_warnings
 from streamgrade.replay.planned import incomplete_run_warnings, without_held_out
 from streamgrade.replay.reading import Graded
 
@@ -185,11 +186,7 @@ def _time(micros: int | None) -> str | None:
 
 
 def _warnings(report: Report) -> list[str]:
-    warnings = []
-    if letters := report["dead_letters"]:
-        warnings.append(
-            f"Dead letters, left out of these figures: {letters:,}. See `streamgrade dead-letters`."
-        )
+    warnings = dead_letter_warnings(report["dead_letters"])
     if unclear := report["trials_with_unclear_version"]:
         warnings.append(
             f"Trials that can't get a label: {unclear:,}. They name no set version, and their "

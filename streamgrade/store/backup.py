@@ -85,6 +85,9 @@ def write_backup(store: Store, log: Log, file: IO[bytes]) -> int:
     erasing = log.erasing()
     if erasing.removed < erasing.noted:
         raise _erasing_now(log)
+    if lost := log.all_lost():
+        # A restore numbers the events anew, and would look whole.
+        raise log.damaged(f"it has lost the event at position {lost[0][0]}")
     letters = [number for number, _ in log.dead_letters()]
     about: dict[str, Any] = {
         "format": BACKUP_FORMAT if erasing.noted else 1,

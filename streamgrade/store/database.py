@@ -10,6 +10,8 @@ from streamgrade.store.locks import WRITER_PATIENCE_SECONDS
 
 _CACHE_KIB = 32 * 1024
 _CHECKPOINT_PAGES = 8000
+# Of an emptied file, or a changed byte in its schema or in a text. They have no code of their own.
+_SIGNS = ("no such table", "no such column", "unsupported file format", "Could not decode to UTF-8")
 
 
 def connect(path: Path, synchronous: Literal["FULL", "NORMAL"]) -> sqlite3.Connection:
@@ -45,6 +47,14 @@ def create(path: Path, script: str) -> None:
     draft.rename(path)
 
 
+def was_deleted(path: Path, inode: int) -> bool:
+    """Whether the file that was opened is gone, or another has taken its place."""
+    try:
+        return path.stat().st_ino != inode
+    except FileNotFoundError:
+        return True
+
+
 def remove(path: Path) -> None:
     for suffix in ("", "-wal", "-shm", "-journal"):
         path.with_name(path.name + suffix).unlink(missing_ok=True)
@@ -78,4 +88,10 @@ def mapped(connection: sqlite3.Connection) -> Iterator[None]:
 
 
 def is_damage(error: sqlite3.Error) -> bool:
-    return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith(_SIGNS)
+
+
+def sign_of(error: sqlite3.Error) -> str:
+    """Python's own message goes on to quote the text, which may be payment data."""
+    return str(error).partition(" with text")[0]

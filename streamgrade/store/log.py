@@ -59,9 +59,14 @@ class DamagedEventError(StreamgradeError):
     """An event that was once read can no longer be."""
 
 
+class StoredDamageError(BadEventError):
+    def __init__(self) -> None:
+        super().__init__("the stored event is damaged; run `streamgrade verify`")
+
+
 def require_intact(stored: Stored) -> bytes:
     if zlib.crc32(stored.message) != stored.checksum:
-        raise BadEventError("the stored event is damaged; restore the log from a backup")
+        raise StoredDamageError
     return stored.message
 
 
@@ -210,10 +215,19 @@ class Log(LogFile):
             events = [self._decoded.pop(message, None) for message in intact]
         else:
             events = self._decoder.decode_together(intact)
-        for place in [place for place, event in enumerate(events) if event is None]:
+        for place in [
+            place
+            for place, event in enumerate(events)
+            if event is None or event.case_id != batch[place].case_id
+        ]:
+            events[place] = None
             with suppress(BadEventError):
                 events[place] = self.decode(batch[place])
         return events
+
+    def identities(self, after: int, up_to: int) -> dict[int, int]:
+        query = "SELECT position, identity FROM events WHERE position > ? AND position <= ?"
+        return dict(self._query(query, after, up_to))
 
     def at(self, position: int) -> Stored | None:
         return next(iter(self._stored("position = ?", position)), None)
@@ -304,7 +318,11 @@ class Log(LogFile):
     def decode(self, stored: Stored) -> Event:
         if (event := self._decoded_ahead.pop(stored.position, None)) is not None:
             return event
-        return self._decoder.decode(require_intact(stored), was_checked=True)
+        event = self._decoder.decode(require_intact(stored), was_checked=True)
+        # The checksum doesn't cover the column, and a label must not go to another case.
+        if event.case_id != stored.case_id:
+            raise StoredDamageError
+        return event
 
     def load(self, position: int, model: type[EventT]) -> EventT:
         """Return an event that was readable when a view noted its position."""
@@ -317,7 +335,7 @@ class Log(LogFile):
             raise DamagedEventError("A case was erased while it was being read. Try again.")
         if not isinstance(event, model):
             raise DamagedEventError(
-                f"{self.path} has lost the event at position {position}. Restore it from a backup."
+                f"{self.path} has lost the event at position {position}. Run `streamgrade verify`."
             )
         return event
 

@@ -39,6 +39,10 @@ class LogEraser(LogFile):
         query = f"SELECT position FROM events WHERE case_id {_AMONG}"
         return [position for (position,) in self._query(query, json.dumps(list(case_ids)))]
 
+    def has_digests(self, digests: list[str]) -> bool:
+        query = "SELECT 1 FROM json_each(?) WHERE value NOT IN erased"
+        return not self._query(query, json.dumps(digests))
+
     def announcements(self) -> list[int]:
         """Return the identities of the events that go to every partition."""
         query = "SELECT identity FROM events WHERE case_id = ?"
@@ -60,11 +64,10 @@ class LogEraser(LogFile):
             self._delete(self.positions_of(erased_among(case_ids)))
 
     def _delete(self, positions: Collection[int], condition: str = "") -> None:
+        chosen = f"FROM events WHERE position {_AMONG} {condition}"
         with self._writing():
-            self._db.execute(
-                f"DELETE FROM events WHERE position {_AMONG} {condition}",
-                (json.dumps(list(positions)),),
-            )
+            for verb in ("INSERT OR IGNORE INTO holes SELECT position", "DELETE"):
+                self._db.execute(f"{verb} {chosen}", (json.dumps(list(positions)),))
 
     def remove_erased_letters(self) -> Iterator[None]:
         for count, (number, letter) in enumerate(self.dead_letters(), 1):

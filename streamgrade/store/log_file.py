@@ -64,7 +64,25 @@ _ADDITIONS = (
     f"CREATE INDEX rare_events ON events ({HEADER}) WHERE {IS_RARE}",
     "CREATE TABLE erased (digest TEXT PRIMARY KEY) WITHOUT ROWID",
     "CREATE TABLE erasing AS SELECT 0 AS noted, 0 AS removed, 1 AS is_scrubbed",
+    # The positions of erased events. Any other that is empty has been lost.
+    "CREATE TABLE holes (position INTEGER PRIMARY KEY)",
+    "WITH RECURSIVE every (position) AS (SELECT 1 UNION ALL SELECT position + 1 FROM every "
+    "WHERE position < (SELECT noted FROM erasing)) INSERT INTO holes SELECT position FROM every "
+    "WHERE position < (SELECT noted FROM erasing) "
+    "AND position NOT IN (SELECT position FROM events)",
 )
+
+
+class DamagedLogError(StreamgradeError):
+    """The file itself can't be read."""
+
+    def __init__(self, path: Path, sign: str) -> None:
+        # Both, so that it can be pickled on its way back from a worker.
+        super().__init__(path, sign)
+        self.sign = sign
+
+    def __str__(self) -> str:
+        return f"The log {self.args[0]} is damaged ({self.sign}). Run `streamgrade verify`."
 
 
 class LogFile:
@@ -77,6 +95,14 @@ class LogFile:
                     database.create(path, _TABLES)
         with self._naming_damage():
             self._db = database.connect(path, "FULL")
+        self._inode = path.stat().st_ino
+        try:
+            self._add_what_is_missing()
+        except BaseException:
+            self.close()
+            raise
+
+    def _add_what_is_missing(self) -> None:
         if self._missing_additions():
             with self._writing():
                 for statement in self._missing_additions():
@@ -88,6 +114,37 @@ class LogFile:
 
     def close(self) -> None:
         self._db.close()
+
+    def require_in_place(self) -> None:
+        """A deleted file still takes writes, which nobody would ever read."""
+        if database.was_deleted(self.path, self._inode):
+            raise self.damaged("it was deleted or replaced while in use")
+
+    def lost(self, after: int, up_to: int) -> list[tuple[int, int]]:
+        """Return the first and last position of each stretch that is empty, and was not erased."""
+        within = "WHERE position > ?1 AND position <= ?2"
+        query = (
+            "SELECT previous + 1, position - 1 FROM ("
+            "SELECT position, lag(position, 1, ?1) OVER (ORDER BY position) AS previous FROM ("
+            f"SELECT position FROM events {within} UNION SELECT position FROM holes {within} "
+            "UNION SELECT ?2 + 1)) WHERE position > previous + 1"
+        )
+        return self._query(query, after, up_to)
+
+    def count_holes(self, after: int, up_to: int) -> int:
+        query = "SELECT count(*) FROM holes WHERE position > ? AND position <= ?"
+        return int(self._query(query, after, up_to)[0][0])
+
+    def all_lost(self) -> list[tuple[int, int]]:
+        """As `lost` for the whole log. If it has lost nothing, only its index of cases is read."""
+        end, known = self._query(
+            "SELECT (SELECT coalesce(max(position), 0) FROM events), "
+            "(SELECT count(*) FROM events) + (SELECT count(*) FROM holes)"
+        )[0]
+        lost = [] if known == end else self.lost(0, end)
+        if known + sum(last - first + 1 for first, last in lost) < end:
+            raise self.damaged("its index lacks events")
+        return lost
 
     def bookmark(self) -> Bookmark | None:
         rows = self._query(f"SELECT {', '.join(Bookmark._fields)} FROM bookmark")
@@ -132,6 +189,9 @@ class LogFile:
         ):
             number, *letter = rows[0]
             yield number, DeadLetter(*letter)
+
+    def has_dead_letter(self, letter: DeadLetter) -> bool:
+        return bool(self._query("SELECT 1 FROM dead_letters WHERE digest = ?", letter.digest))
 
     def dead_letter_count(self) -> DeadLetterCount:
         query = "SELECT count(*), coalesce(max(received_at), 0) FROM dead_letters"
@@ -182,6 +242,7 @@ class LogFile:
         # Older SQLite can corrupt a WAL when two connections write and checkpoint at once.
         with self.turn(), self._naming_damage(), database.transaction(self._db):
             yield
+        self.require_in_place()
 
     def turn(self) -> AbstractContextManager[None]:
         """Keep every other writer out."""
@@ -194,7 +255,8 @@ class LogFile:
             yield
         except sqlite3.DatabaseError as error:
             if database.is_damage(error):
-                raise StreamgradeError(
-                    f"The log {self.path} is damaged ({error}). Restore it from a backup."
-                ) from None
+                raise self.damaged(database.sign_of(error)) from None
             raise
+
+    def damaged(self, sign: str) -> DamagedLogError:
+        return DamagedLogError(self.path, sign)

@@ -132,7 +132,7 @@ class TrialRows:
         self.dtype, self._struct = row_layout(grade_columns)
         self.count = 0
         self._db = db
-        self._per_page = max(1, _PAGE_BYTES // self._struct.size)
+        self.per_page = max(1, _PAGE_BYTES // self._struct.size)
         self._pages: dict[int, bytes] = {}
         self._created: list[Row] = []
         self._regraded: dict[int, Row] = {}
@@ -146,7 +146,7 @@ class TrialRows:
             return self._created[number - self.count]
         if number in self._regraded:
             return self._regraded[number]
-        page, place = divmod(number, self._per_page)
+        page, place = divmod(number, self.per_page)
         return self._struct.unpack_from(self._page(page), place * self._struct.size)
 
     def put(self, number: int, row: Row) -> None:
@@ -172,7 +172,7 @@ class TrialRows:
             stored = self._db.execute("SELECT rows FROM pages WHERE number = ?", (number,))
             # A position of 0 marks a place that no trial has taken yet, or an erased trial's.
             (self._pages[number],) = stored.fetchone() or [
-                bytes(self._per_page * self._struct.size)
+                bytes(self.per_page * self._struct.size)
             ]
         return self._pages[number]
 
@@ -182,10 +182,10 @@ class TrialRows:
         numbers = [*self._regraded, *range(self.count, self.count + len(self._created))]
         packed = starmap(self._struct.pack, [*self._regraded.values(), *self._created])
         after = np.frombuffer(b"".join(packed), self.dtype)
-        page_numbers, places = np.divmod(np.array(numbers, np.int64), self._per_page)
+        page_numbers, places = np.divmod(np.array(numbers, np.int64), self.per_page)
         touched, page_of_row = np.unique(page_numbers, return_inverse=True)
         buffer = bytearray().join(map(self._page, touched.tolist()))
-        pages = np.frombuffer(buffer, self.dtype).reshape(len(touched), self._per_page)
+        pages = np.frombuffer(buffer, self.dtype).reshape(len(touched), self.per_page)
         before = pages[page_of_row[:regraded], places[:regraded]]
         pages[page_of_row, places] = after
 
@@ -200,7 +200,7 @@ class TrialRows:
                 earliest.tolist(),
                 times.max(axis=1, initial=0).tolist(),
                 pending.tolist(),
-                pages.view(np.uint8).reshape(len(touched), self._per_page * self._struct.size),
+                pages.view(np.uint8).reshape(len(touched), self.per_page * self._struct.size),
                 strict=True,
             ),
         )
@@ -211,7 +211,7 @@ class TrialRows:
     def between(self, since: int, until: int) -> Columns:
         """Return the trials with `since <= at < until`, in the log's order."""
         (pages,) = self._db.execute("SELECT coalesce(max(number), -1) + 1 FROM pages").fetchone()
-        columns, count = _empty_columns(self.dtype, pages * self._per_page), 0
+        columns, count = _empty_columns(self.dtype, pages * self.per_page), 0
         # SQLite joins a block's pages much faster than Python fetches them.
         query = (
             "SELECT CAST(coalesce(group_concat(rows, ''), '') AS BLOB) FROM pages "
@@ -239,10 +239,10 @@ class TrialRows:
     ) -> Iterator[tuple[int, np.void]]:
         """Yield the wanted rows with their numbers, going down from the number `before`."""
         query = "SELECT number, rows FROM pages WHERE number <= ? AND latest >= ? AND earliest < ?"
-        values: list[object] = [before // self._per_page, *span]
+        values: list[object] = [before // self.per_page, *span]
         if among is not None:
             query += " AND number IN (SELECT value FROM json_each(?))"
-            values.append(str(np.unique(among // self._per_page).tolist()))
+            values.append(str(np.unique(among // self.per_page).tolist()))
             among = np.sort(among)
         with closing(self._db.execute(f"{query} ORDER BY number DESC", values)) as stored:
             while block := stored.fetchmany(_PAGES_IN_CACHE):
@@ -250,8 +250,8 @@ class TrialRows:
                 rows = np.frombuffer(b"".join(packed), self.dtype)
                 if not len(found := np.flatnonzero(is_wanted(rows))):
                     continue
-                page, place = np.divmod(found, self._per_page)
-                numbers, at = np.array(pages)[page] * self._per_page + place, rows["at"][found]
+                page, place = np.divmod(found, self.per_page)
+                numbers, at = np.array(pages)[page] * self.per_page + place, rows["at"][found]
                 kept = (rows["position"][found] > 0) & (numbers < before)
                 kept &= (at >= span[0]) & (at < span[1])
                 if among is not None:

@@ -187,6 +187,13 @@ class Tallies:
         """Return (measure, group, bucket, trials, sum of values) for each bucket in use."""
         return self._db.execute("SELECT * FROM histograms").fetchall()
 
+    def minutes(self) -> list[tuple[int, int, int, int]]:
+        """Return (minute, group, tally code, trials) of all that has yet to leave a window."""
+        return self._db.execute(
+            f"SELECT second / 60, counter >> {_CODE_BITS}, counter % {1 << _CODE_BITS}, "
+            "sum(trials) FROM seconds GROUP BY 1, counter HAVING sum(trials)"
+        ).fetchall()
+
     def _rolled(self) -> int:
         return int(self._db.execute("SELECT second FROM rolled").fetchone()[0])
 

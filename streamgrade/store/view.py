@@ -16,7 +16,7 @@ from streamgrade.grading.config import Config
 from streamgrade.grading.graders import grader_for
 from streamgrade.store import database, incidents, names, rows, tallies
 from streamgrade.store.log import Log
-from streamgrade.store.log_records import DeadLetter, DeadLetterCount, Stored
+from streamgrade.store.log_records import DeadLetter, DeadLetterCount
 
 # A view of any other format is rebuilt from the log.
 VIEW_FORMAT = 1
@@ -130,10 +130,7 @@ class View:
         return int(self._db.execute("SELECT position FROM erased").fetchall()[0][0])
 
     def was_deleted(self) -> bool:
-        try:
-            return self.path.stat().st_ino != self._inode
-        except FileNotFoundError:
-            return True
+        return database.was_deleted(self.path, self._inode)
 
     def progress(self) -> Progress:
         return Progress(*self._db.execute("SELECT * FROM progress").fetchone())
@@ -158,11 +155,9 @@ class View:
         columns = ", ".join(f"{name} = ?" for name in Progress._fields)
         self._db.execute(f"UPDATE progress SET {columns}", progress)
 
-    def note_ungraded(self, stored: Stored, reason: str) -> None:
-        """Make a dead letter of an event that the log holds and this version can't grade."""
-        self._db.execute(
-            "INSERT INTO ungraded VALUES (?, ?, ?)", (stored.position, stored.received_at, reason)
-        )
+    def note_ungraded(self, position: int, known_at: int, reason: str) -> None:
+        """Make a dead letter of an event that this version can't grade, or that the log lost."""
+        self._db.execute("REPLACE INTO ungraded VALUES (?, ?, ?)", (position, known_at, reason))
 
     def ungraded(self) -> Iterator[DeadLetter]:
         for position, reason in self._db.execute(
@@ -170,6 +165,10 @@ class View:
         ).fetchall():
             if stored := self.log.at(position):
                 yield DeadLetter(stored.received_at, stored.case_id, reason, stored.message)
+            elif self.log.lost(position - 1, position):
+                # It came no later than the next event that is left.
+                following = self.log.read(position, self.log.end(), 1)
+                yield DeadLetter(following[0].received_at if following else 0, None, reason, b"")
 
     def dead_letter_count(self) -> DeadLetterCount:
         """Count the log's dead letters together with the view's."""

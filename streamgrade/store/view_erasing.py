@@ -11,7 +11,7 @@ from streamgrade.grading.config import Config
 from streamgrade.store.log import Log
 from streamgrade.store.view import ERASED_TABLE, View
 
-_NAME_COLUMNS = ("group", "versions", "currency")
+NAME_COLUMNS = ("group", "versions", "currency")
 
 
 class ViewEraser(View):
@@ -55,7 +55,7 @@ class ViewEraser(View):
         names = self.names.by_number
         is_unused = np.ones(len(names), bool)
         for rows in self.rows.blocks():
-            for column in _NAME_COLUMNS:
+            for column in NAME_COLUMNS:
                 is_unused[rows[column]] = False
         unused = set(np.flatnonzero(is_unused).tolist())
         # A histogram has each trial under the category that it had at first, and is only read by

@@ -21,7 +21,7 @@ from streamgrade.grading.casefile import Facts
 from streamgrade.grading.task import file_event
 from streamgrade.progress import progress_bar
 from streamgrade.store.incidents import Incident
-from streamgrade.store.log import BACKLOG_BATCH_EVENTS, BLOCK_EVENTS
+from streamgrade.store.log import BACKLOG_BATCH_EVENTS, BLOCK_EVENTS, StoredDamageError
 from streamgrade.store.log_records import Stored
 from streamgrade.store.rows import GRADE_STARTS, TrialRow, trial_row, under_facts
 from streamgrade.store.view import CaseState, Progress, View
@@ -36,6 +36,7 @@ def advance(view: View, up_to: int) -> int:
         now = view.tallies.roll(now_micros())
         events = view.log.read(progress.position, up_to, BACKLOG_BATCH_EVENTS)
         if events:
+            _note_losses(view, progress.position, events)
             batch = _Batch(view, progress, events)
             batch.grade()
             view.save_cases(batch.cases)
@@ -53,6 +54,16 @@ def advance(view: View, up_to: int) -> int:
                 )
             )
     return len(events)
+
+
+def _note_losses(view: View, after: int, events: Sequence[Stored]) -> None:
+    up_to = events[-1].position
+    if up_to <= after:
+        raise view.log.damaged("its events are out of order")
+    if (empty := up_to - after - len(events)) and empty != view.log.count_holes(after, up_to):
+        for first, last in view.log.lost(after, up_to):
+            reason = f"the log has lost positions {first} to {last}; run `streamgrade verify`"
+            view.note_ungraded(first, now_micros(), reason)
 
 
 def catch_up(view: View, up_to: int) -> None:
@@ -78,7 +89,10 @@ class _Batch:
                 try:
                     self._apply(log.decode(stored) if event is None else event, stored)
                 except BadEventError as error:
-                    self._view.note_ungraded(stored, str(error))
+                    # Damage is news, however old its event is, and so it alerts.
+                    is_news = isinstance(error, StoredDamageError)
+                    known_at = now_micros() if is_news else stored.received_at
+                    self._view.note_ungraded(stored.position, known_at, str(error))
 
     def _apply(self, event: Event, stored: Stored) -> None:
         case = self.cases.get(stored.case_id)

@@ -55,6 +55,8 @@ class Lane:
             return 0
         graded = advance_past(self.handover, self.view, end)
         self.position = self.view.progress().position
+        if not graded and self.position < end:
+            raise self.view.log.damaged("its last events can't be reached")
         if self.is_complete:
             self.complete_from = self.position
         self._rolled_at = time.monotonic()

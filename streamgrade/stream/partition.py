@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from streamgrade.grading.config import reads_same_labels
 from streamgrade.store.directory import Store
 from streamgrade.store.locks import Lock
+from streamgrade.store.losses import unnoted_loss
 from streamgrade.store.view import View
 from streamgrade.stream.batch import catch_up
 from streamgrade.stream.handover import advance_past, has_missed, outgoing_view, provisional
@@ -41,6 +42,11 @@ class LivePartition:
 
     def _open_lanes(self, version: Version) -> None:
         store, last = self._store, self.log.last_handover()
+        # Before any view is rebuilt, since nothing else would tell afterwards.
+        for name in dict.fromkeys((store.settings().get("live_version"), version.name)):
+            if name and (loss := unnoted_loss(store, name, self._number, self.log)):
+                logger.warning("In %s, %s.", store.root, loss.reason)
+                self.log.add_dead_letter(loss)
         # Another task's incidents mean nothing here: that is a first start too.
         if last is None or not reads_same_labels(store.config_of(last.version), version.config):
             last = self.log.add_handover(version.name, 0, [])
@@ -91,6 +97,7 @@ class LivePartition:
                 lane.complete_from = lane.position if is_frozen else self.log.end()
 
     def step(self) -> int:
+        self.log.require_in_place()
         if self._outgoing and self._grades_outgoing:
             self._outgoing.step()
         return self.lane.step()

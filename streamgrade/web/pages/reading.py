@@ -10,6 +10,7 @@ from starlette.requests import Request
 
 from streamgrade.analysis.trials import CATEGORY
 from streamgrade.grading.config import Config
+from streamgrade.replay.gaps import dead_letter_warnings
 from streamgrade.replay.reading import Workspace
 from streamgrade.store.view import View
 from streamgrade.store.word_index import FOLDER
@@ -67,7 +68,9 @@ def reading(request: Request) -> Iterator[Reading]:
             has_consumer(store, partition) for partition in views
         ):
             gaps = gaps._replace(events_behind=0)
-        yield Reading(views, workspace.config, workspace.version, gaps.warnings())
+        letters = sum(view.dead_letter_count().letters for view in views.values())
+        warnings = gaps.warnings() + dead_letter_warnings(letters)
+        yield Reading(views, workspace.config, workspace.version, warnings)
 
 
 def bounds_in(request: Request, name: str) -> dict[int, int]:

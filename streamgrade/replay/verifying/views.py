@@ -1,0 +1,156 @@
+"""Checking a view, by building another from the log and comparing what the two say.
+
+Erasures leave gaps in a view's own numbers, so those are replaced by what they stand for.
+"""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import zip_longest
+from math import isclose
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgrade.clock import now_micros
+from streamgrade.grading.config import Config
+from streamgrade.grading.task import Rows
+from streamgrade.progress import progress_bar
+from streamgrade.store import database
+from streamgrade.store.log import Log
+from streamgrade.store.rows import NEVER
+from streamgrade.store.tallies import ALL_TIME, WINDOW_SECONDS
+from streamgrade.store.view import CaseState, View
+from streamgrade.store.view_erasing import NAME_COLUMNS
+from streamgrade.stream.handover import advance_past
+
+
+class ViewContents(View):
+    """Reads all that a view holds. It must be a copy that nobody else writes to."""
+
+    def load(self, now: int) -> None:
+        with self.writing():
+            self.tallies.roll(now)
+        blocks = [np.empty(0, self.rows.dtype), *self.rows.blocks()]
+        self.trials = np.concatenate(blocks)
+
+    def columns(self) -> Iterator[Any]:
+        for name in self.trials.dtype.names or ():
+            column = self.trials[name]
+            if name in NAME_COLUMNS:
+                hashes = np.array(list(map(hash, self.names.by_number)), np.int64)
+                column = hashes[column]
+            elif name == "case":
+                column = np.unique(column, return_inverse=True)[1]
+            yield column.tobytes()
+
+    def cases(self) -> Iterator[Any]:
+        pages = self._db.execute("SELECT number, rows FROM pages")
+        rows = {number: self._unpacked(page)[["position", "case"]] for number, page in pages}
+        progress = self.progress()
+        for case_id, state in self._db.execute("SELECT * FROM cases WHERE case_id != ''"):
+            case = msgspec.msgpack.decode(state, type=CaseState)
+            trials = {}
+            for set_version, numbers in case.trials.items():
+                found = [rows[n // self.rows.per_page][n % self.rows.per_page] for n in numbers]
+                trials[set_version] = [
+                    (position, number == case.number) for position, number in map(tuple, found)
+                ]
+                # The next trial or case would take the number of this one.
+                yield max(numbers) < progress.trials
+            yield case.number < progress.cases
+            yield case_id, case.openings, case.labels, case.late_calls, trials
+
+    def counts(self) -> Iterator[Any]:
+        names = self.names.by_number
+        for span in (ALL_TIME, *WINDOW_SECONDS.values()):
+            counts = self.tallies.counts(span, 0)
+            yield {(names[group], code): n for (group, code), n in counts.items() if n}
+        yield {(minute, names[group], code): n for minute, group, code, n in self.tallies.minutes()}
+
+    def histograms(self) -> tuple[Counter[Any], dict[Any, float]]:
+        """They are only read by run and mode."""
+        trials: Counter[Any] = Counter()
+        totals: dict[Any, float] = {}
+        for measure, group, bucket, count, total in self.tallies.histograms():
+            key = (measure, self.names.by_number[group][:2], bucket)
+            trials[key] += count
+            totals[key] = totals.get(key, 0) + total
+        return trials, totals
+
+    def has_true_page_bounds(self) -> bool:
+        """A report skips pages by these."""
+        query = "SELECT earliest, latest, oldest_pending, rows FROM pages"
+        for *bounds, page in self._db.execute(query):
+            rows = self._unpacked(page)
+            pending = rows["monitored"] & self.grader.is_pending(rows)
+            first, last = _earliest(rows["at"][rows["position"] > 0]), rows["at"].max()
+            oldest = _earliest(rows["at"][pending])
+            if bounds != [first, last, None if oldest == NEVER else oldest]:
+                return False
+        return True
+
+    def _unpacked(self, page: bytes) -> Rows:
+        return np.frombuffer(page, self.rows.dtype)
+
+    def ungraded_positions(self) -> list[Any]:
+        return self._db.execute("SELECT position FROM ungraded").fetchall()
+
+
+def _earliest(times: NDArray[np.int64]) -> int:
+    return int(times.min(initial=NEVER))
+
+
+def differences(path: Path, config: Config, log: Log, scratch: Path) -> list[str]:
+    """Name the parts of a view that are not what the log gives."""
+    with (
+        closing(database.connect(path, "NORMAL")) as source,
+        closing(sqlite3.connect(scratch / "copy.db")) as copy,
+    ):
+        source.backup(copy)
+    with (
+        closing(ViewContents(scratch / "copy.db", config, log)) as found,
+        closing(View.create(scratch / "rebuilt.db", config, log)) as view,
+        closing(ViewContents(view.path, config, log)) as wanted,
+    ):
+        progress, handover = found.progress(), log.last_handover()
+        # Another version's open incidents are set anew when it next takes over.
+        if handover and (handover.version, handover.number) != (
+            path.parent.name,
+            progress.handover,
+        ):
+            handover = None
+        with progress_bar(f"Regrading {path.parent.name}", "events", progress.position) as bar:
+            while graded := advance_past(handover, view, progress.position):
+                bar.update(graded)
+        now = now_micros()
+        found.load(now)
+        wanted.load(now)
+        is_same = {
+            "grades": _are_equal(found.columns(), wanted.columns())
+            and found.has_true_page_bounds(),
+            "cases": _are_equal(found.cases(), wanted.cases()),
+            "counts": _are_equal(found.counts(), wanted.counts()),
+            "histograms": _have_same_histograms(found, wanted),
+            "dead letters": found.ungraded_positions() == wanted.ungraded_positions(),
+            "incidents": handover is None
+            or found.incidents.in_state("open") == wanted.incidents.in_state("open"),
+        }
+    return [part for part, same in is_same.items() if not same]
+
+
+def _are_equal(found: Iterator[Any], wanted: Iterator[Any]) -> bool:
+    return all(one == other for one, other in zip_longest(found, wanted))
+
+
+def _have_same_histograms(found: ViewContents, wanted: ViewContents) -> bool:
+    (trials, totals), (wanted_trials, wanted_totals) = found.histograms(), wanted.histograms()
+    # A sum's last digits depend on where batches ended.
+    return trials == wanted_trials and all(
+        isclose(totals.get(key, 0), wanted_totals.get(key, 0), rel_tol=1e-6, abs_tol=1e-6)
+        for key in totals.keys() | wanted_totals.keys()
+    )
