@@ -171,9 +171,7 @@ class TrialRows:
         if number not in self._pages:
             stored = self._db.execute("SELECT rows FROM pages WHERE number = ?", (number,))
             # A position of 0 marks a place that no trial has taken yet, or an erased trial's.
-            (self._pages[number],) = stored.fetchone() or [
-                bytes(self.per_page * self._struct.size)
-            ]
+            (self._pages[number],) = stored.fetchone() or [bytes(self.per_page * self._struct.size)]
         return self._pages[number]
 
     def flush(self, is_pending: Callable[[Rows], NDArray[np.bool_]]) -> Changes:

@@ -114,7 +114,11 @@ class Consumer:
         for number in sorted(assigned - self._partitions.keys()):
             lock = self.store.consumer_lock(number)
             if lock.acquire(0 if self._feed.is_shared else _LOCK_PATIENCE_SECONDS):
-                self._announce()
+                try:
+                    self._announce()
+                except BaseException:
+                    lock.release()
+                    raise
                 self._partitions[number] = LivePartition(
                     self.store, number, lock, self.version, self._serves
                 )
