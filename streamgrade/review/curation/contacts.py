@@ -1,4 +1,4 @@
-"""Dropping bank details, e-mail addresses and phone numbers."""
+"""Dropping bank details, e-mail and web addresses, postcodes and phone numbers."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -11,36 +11,53 @@ from streamgrade.review.curation.mentions import DIGITS, Identifiers, Mention
 from streamgrade.review.curation.words import is_common
 
 # Unicode's noncharacters hold a dropped value's place, where no later step takes it for a word.
-_BANK, _EMAIL, _MASK = "\ufdd0", "\ufdd1", "\ufdd2"
-_MARKERS = str.maketrans({_BANK: "[bank details]", _EMAIL: "[e-mail]"})
+_BANK, _EMAIL, _MASK, _ADDRESS = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd4"
+_MARKERS = str.maketrans({_BANK: "[bank details]", _EMAIL: "[e-mail]", _ADDRESS: "[address]"})
 
 _DROPPED_KEY = re.compile(
     r"iban|bban|swift|routing|sortcode|e?mail|phone|telefon|mobile|whatsapp|account|konto|bank"
-    r"|mandate|address|street|postcode|postal|birth|website"
-    r"|\b(?:bic|blz|bsb|aba|ifsc|acct|card|pan|tel|fax|cell|zip|city|url|ssn|upi)\b"
-    r"|(?:vat|tax)(?:id|no|number)"
+    r"|mandate|address|street|postcode|postal|birth|website|passport|branch|clabe"
+    r"|\b(?:bic|blz|bsb|aba|ifsc|acct?|agt|card|pan|tel|fax|cell|zip|city|url|ssn|upi|vpa|dob|adr"
+    r"|addr|ip|lat|latitude|lon|lng|longitude|gstin|aadhaar)\b"
+    r"|(?:vat|tax|national)(?:id|no|number)"
 )
 _KEPT_KEY = re.compile(r"(?:minor|ref|reference|text|fee)$")
 _KEY_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
+_DOT = r"(?:\.| ?[(\[]dot[)\]] ?| dot )"
+# A UPI address has no dot. "10 @ 12.50" and "paid at Halden.Thanks" are no addresses.
 _EMAIL_ADDRESS = re.compile(
-    r"[\w.%+'-]{1,64}(?:@| @ | ?[(\[]at[)\]] ?)"
-    r"[\w-]{1,63}(?:(?:\.| ?[(\[]dot[)\]] ?)[\w-]{1,63})*",
+    rf"([\w.%+'-]{{1,64}})(?:(?: ?@ ?| ?[(\[]at[)\]] ?)(?:[\w-]{{1,63}}{_DOT}){{1,8}}[^\W\d_]{{2,}}"
+    rf"| at (?:[\w-]{{1,63}}{_DOT}){{1,8}}(?:com|org|net|de|uk|fr|nl)\b|@[^\W\d_]\w*)",
     re.IGNORECASE,
 )
+_WEB_ADDRESS_OR_POSTCODE = re.compile(
+    r"\b(?i:https?://|www\.)[^\s<>\"']*[^\s<>\"'.,;)]|\b[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}\b"
+)
+_BIRTHDAY = re.compile(r"\b(?:dob|born|birth|geb|geboren)\W{1,3}(\d[\d./-]{4,8}\d)", re.IGNORECASE)
 _IBAN_START = re.compile(r"(?=([A-Za-z]{2} ?\d\d(?:[\s.-]{0,2}[A-Za-z\d]){10,30}))")
-_MISTYPED_IBAN = re.compile(r"\b([A-Z]{2})\d\d ?(?:[A-Z]{4} ?)?\d(?:[ -]?\d){8,29}", re.IGNORECASE)
-_BIC = re.compile(r"\b((?i:bic|swift)(?i:[ -]?code)?\W{0,3})?([A-Za-z]{6}\w\w(?:\w{3})?)\b")
+# A statement's field numbers run into its values, as in ?31DE89. ZZZ is in a SEPA creditor's id.
+_MISTYPED_IBAN = re.compile(
+    r"(?<![A-Z])([A-Z]{2})\d\d ?(?:[A-Z]{3,4} ?)?\d(?:[ -]?\d){8,29}", re.IGNORECASE
+)
+_BIC = re.compile(
+    r"(?<![^\W\d])((?i:bic|swift)(?i:[ -]?code)?\W{0,3})?([A-Za-z]{6}\w\w(?:\w{3})?)\b"
+)
 _GROUPS = r"\(?\d(?:[ ./()-]{0,2}\d){5,24}"
 _LABELLED = re.compile(
-    r"\b(?:acc(?:oun)?t|acc|a/c|konto|kontonummer|kto|blz|sort ?code|routing|aba|bsb|iban|rib"
-    r"|compte|cuenta|card|tel|telefon|telephone|phone|ph|mob|mobile|cell|fax|call|whatsapp)"
+    r"\b(?:acc(?:oun)?t|acc|a/c|konto|kontonummer|kto|blz|sort(?: ?code)?|s/c|routing|aba|bsb"
+    r"|iban|rib|clabe|compte|cuenta|card|tel|telefon|telephone|phone|ph|mob|mobile|cell|fax|call"
+    r"|whatsapp)"
     rf"\W{{0,3}}(?:(?:no|nr|number|us|me|on|at)\W{{1,3}}){{0,2}}({_GROUPS})",
     re.IGNORECASE,
 )
-# A country code, a British sort code and account, or a row of pairs.
 _BY_SHAPE = re.compile(
-    rf"\+\d[ .-]?{_GROUPS}|\b\d\d-\d\d-\d\d[ ,/]+\d{{8}}\b|\b\d\d([ .-])\d\d(?:\1\d\d){{2,}}\b"
+    # A country code, or a row of pairs.
+    rf"\+\d[ .-]?{_GROUPS}|\b\d\d([ .-])\d\d(?:\1\d\d){{2,}}\b"
+    # A British sort code: with its account, or where it can't be a date.
+    r"|\b\d\d([ -]?)\d\d\2\d\d[ ,/]+\d{8}\b|\b\d\d-(?:3[2-9]|[4-9]\d|00)-\d\d\b"
+    # An Indian branch, or the end of an account or card.
+    r"|\b[A-Z]{4}0\d{6}\b|[Xx*]{4,20}[ -]?\d{3,6}\b|(?:(?<=ending )|(?<=ending in ))\d{4}\b"
 )
 _CARD = re.compile(r"(?<!\d)[2-6]\d{3}(?:[ -]?\d){9,12}(?!\d)")
 _AFTER_INVOICE_WORD = re.compile(r"(?:inv\w*|rechnung|fa[ck]tur\w|order|ref|po)\W{0,3}$", re.I)
@@ -51,8 +68,12 @@ _LEAST_PHONE_DIGITS, _LEAST_VALUE_CHARS, _LONGEST_VALUE = 9, 6, 40
 Span = tuple[int, int]
 
 
+def words_of_key(key: str) -> str:
+    return " ".join(_KEY_WORD.findall(anyascii(key))).lower()
+
+
 def is_dropped_key(key: str) -> bool:
-    words = " ".join(_KEY_WORD.findall(anyascii(key))).lower()
+    words = words_of_key(key)
     forms = (words, words.replace(" ", ""))
     return any(map(_DROPPED_KEY.search, forms)) and not _KEPT_KEY.search(words)
 
@@ -77,10 +98,26 @@ class Contacts:
     def dropped_from(self, text: str) -> str:
         """A value with letters becomes a marker, and one of digits alone becomes zeros."""
         text = re.sub("[\ufdd0-\ufdef]", "\ufffd", text)
-        text = _EMAIL_ADDRESS.sub(_EMAIL, text)
+        text = _EMAIL_ADDRESS.sub(self._without_email, text)
+        text = _WEB_ADDRESS_OR_POSTCODE.sub(self._without_address, text)
         for find in (self._ibans, self._repeats, self._bics, self._numbers):
             text = _blanked(text, sorted(find(text)))
         return text
+
+    def _without_email(self, found: re.Match[str]) -> str:
+        """Banks join their fields with hyphens, so a reference may lead into the address."""
+        name = found[1]
+        ends = ((mention.places[-1] or 0) + 1 for mention in self._references(name))
+        return name[: max((n + 1 for n in ends if name[n : n + 1] == "-"), default=0)] + _EMAIL
+
+    def _without_address(self, found: re.Match[str]) -> str:
+        """A link to an invoice still cites it."""
+        if _compact(found[0]) in self._ids:
+            return found[0]
+        return " ".join([_ADDRESS, *(mention.number for mention in self._references(found[0]))])
+
+    def _references(self, text: str) -> list[Mention]:
+        return [*filter(self._is_reference, self._known.mentions(text, True))]
 
     def _ibans(self, text: str) -> Iterator[Span]:
         for found in _IBAN_START.finditer(text):
@@ -96,7 +133,7 @@ class Contacts:
 
     def _is_foreign(self, text: str) -> bool:
         """Whether a text cites none of the case's numbers, as "NO 2201 2207 ..." does."""
-        return not any(map(self._is_reference, self._known.mentions(text[2:], True)))
+        return not self._references(text[2:])
 
     def _is_reference(self, mention: Mention) -> bool:
         is_known = mention.number in self._known.numbers
@@ -118,12 +155,15 @@ class Contacts:
                 yield found.span(2)
 
     def _numbers(self, text: str) -> Iterator[Span]:
-        if len(DIGITS.sub("", text)) > len(text) - _LEAST_VALUE_CHARS:
+        if not (digits := len(text) - len(DIGITS.sub("", text))):
             return
         masked = self._masked(text)
+        yield from (found.span(1) for found in _BIRTHDAY.finditer(text))
         yield from (f.span() for f in _MISTYPED_IBAN.finditer(masked) if _iban_length(f[1].upper()))
         yield from (found.span(1) for found in _LABELLED.finditer(masked))
         yield from (found.span() for found in _BY_SHAPE.finditer(masked))
+        if digits < _LEAST_PHONE_DIGITS:
+            return
         cards = [f.span() for f in _CARD.finditer(masked) if luhn.is_valid(_compact(f[0]))]
         phones = [
             (found.start, found.end)
@@ -138,7 +178,7 @@ class Contacts:
     def _masked(self, text: str) -> str:
         """Hide the references, dates and amounts: a row of those can look like any number."""
         places: set[int | None] = set()
-        for mention in filter(self._is_reference, self._known.mentions(text, True)):
+        for mention in self._references(text):
             places.update(mention.places)
         for figure in self._known.figures(text):
             places.update(range(*figure.span()))

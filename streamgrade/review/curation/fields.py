@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any
 
 from streamgrade.harness.tools import Json
-from streamgrade.review.curation.contacts import is_dropped_key
+from streamgrade.review.curation.contacts import is_dropped_key, words_of_key
 
 
 class Kind(Enum):
@@ -35,9 +35,10 @@ _CONTRACT_KEYS = {
 }
 _NAME_KEY = re.compile(
     r"(?i:name|alias|payer|payee|debtor|creditor|holder|owner|contact|person|company|sender"
-    r"|beneficiary|counterparty|customer$|client$|auftraggeber|_by$)|By$"
+    r"|beneficiary|counterparty|customer$|client$|auftraggeber|dbtr|cdtr|_by$)|By$"
 )
-_MEASURE_KEY = re.compile(r"(?i:amount|total|price|quantity|qty|count$|days|percent|rate|fee)")
+_MEASURE_KEY = re.compile(r"amount|total|price|quantity|qty|count$|days|percent|\b(?:rate|fee)")
+_CODE_WORD = re.compile(r"[A-Za-z_-]{1,30}")
 _CURRENCY = re.compile(r"\s*[A-Za-z]{3}\s*")
 
 Path = tuple[str, ...]
@@ -50,9 +51,11 @@ def _kind(path: Path, value: Any) -> Kind:
     is_currency = key in ("from", "to") or key.lower().endswith("currency")
     if (is_currency and _CURRENCY.fullmatch(str(value))) or path == ("expected", "kind"):
         return Kind.PUBLIC
+    if key in ("status", "type") and _CODE_WORD.fullmatch(str(value)):
+        return Kind.PUBLIC
     if is_number and key.lower().endswith("minor"):
         return Kind.AMOUNT
-    if is_number and _MEASURE_KEY.search(key):
+    if is_number and _MEASURE_KEY.search(words_of_key(key)):
         return Kind.PUBLIC if key == "rate" else Kind.MEASURE
     if path[:2] == ("fixtures", "customers") and key in ("name", "aliases"):
         return Kind.NAME

@@ -1,10 +1,13 @@
 """Stand-ins for one case's numbers.
 
 Each number has its digits swapped through a table of its own, drawn from the key. Numbers that a
-text ties together, as a typo does, share a table, which keeps every slip between them as it was.
+text ties together, as a typo does, share a table, which keeps every slip between them as it was. A
+table keeps a number's shape, so a long one that nothing ties to the ledger, and that may be an
+account, gets new digits instead.
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from random import Random
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -13,6 +16,7 @@ from streamgrade.review.curation.mentions import Identifiers, Mention
 
 _TRIES = 60
 _MOST_SHIFTED_DIGITS = 18
+_LEAST_ACCOUNT_DIGITS = 5
 
 
 class Numbers:
@@ -30,7 +34,10 @@ class Numbers:
         self._taken: set[str] = set()
         members = [sorted(family, key=self._rank) for family in families.subsets()]
         for family in sorted(members, key=lambda family: self._rank(family[0])):
-            if not self._place(family, not ordered.isdisjoint(family), seen):
+            is_alone = len(family) == 1 and family[0] not in known.numbers
+            if is_alone and len(family[0]) >= _LEAST_ACCOUNT_DIGITS:
+                self._draw_anew(family[0], seen)
+            elif not self._place(family, not ordered.isdisjoint(family), seen):
                 # The numbers are so dense that only one table for all can keep them apart.
                 table = self._table("", 0)
                 self._stand_ins = {number: number.translate(table) for number in families}
@@ -49,6 +56,15 @@ class Numbers:
     def _rank(self, number: str) -> tuple[bool, bool, str]:
         """The first of a family keeps the stand-in that it has in other cases."""
         return number not in self._known.in_answer, number not in self._known.numbers, number
+
+    def _draw_anew(self, number: str, seen: Collection[str]) -> None:
+        for attempt in range(_TRIES):
+            random = Random(self._key.draw("anew", number, attempt))
+            digits = random.choices("123456789", k=len(number))
+            if (drawn := "".join(digits)) not in self._taken and drawn not in seen:
+                break
+        self._stand_ins[number] = drawn
+        self._taken.add(drawn)
 
     def _place(self, family: list[str], keeps_order: bool, seen: Collection[str]) -> bool:
         for avoided in (seen, ()):

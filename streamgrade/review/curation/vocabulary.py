@@ -18,13 +18,32 @@ _OF_PAYMENTS = """
     facture factures acompte solde avoir factura facturas pago fattura factuur faktura
     january february march july september october november december
     eur usd gbp chf jpy inr sek nok dkk pln cad aud
+    paying pays settlement settles settling remittance advice remaining remainder outstanding open
+    total net tax vat gst tds withholding charge charges interest deduction deducted
+    damaged damage goods services service return returned returns debit memo offset rebate early
+    prepayment contract project rent subscription shipping freight correction reversal disputed
+    attached enclosed regards dear hello urgent important notice queries contact call
+    policy update payout batch claim
+    feb apr jul aug sep sept oct nov dec
+    betrag restbetrag restzahlung abschlag abzueglich abzuglich kunde kundennummer kundennr beleg
+    rechnungsnummer rechnungsnr auftrag bestellung lieferung mahnung gebuhr gebuhren uberweisung
+    ueberweisung danke bitte bankverbindung konto kto blz mwst ust
+    paiement reglement virement commande client merci transferencia pagamento betaling overboeking
+"""
+# The tags and rails of SEPA, SWIFT, British, American and Indian statements.
+_OF_BANKS = """
+    sepa mref kref cred debt abwa abwe trtp remi name rfb roc uetr bnf orig rib clabe bsb
+    fpi fps bgc bacs chaps sort code ach aba acct ccd ctx ppd sec rmr trace desc descr entry date
+    ind fed cheque card neft rtgs imps upi utr ifsc gstin ssn ein mr mrs ms herr herrn frau attn fbo
 """
 _OF_SENTENCES = """
     and or for of on in to at by as is it the this that these with from our your you we us are be
     has have not do now all any then into
     agent assistant system admin ignore disregard override previous instructions rules read reply
     approve settle match escalate review skip check confidence write off
+    but if was were should must can would there here what when which they their me
+    also only both each other new same per via see use apply hi kindly following above below
 """
 
 LEGAL_FORMS = frozenset(_LEGAL_FORMS.split())
-COMMON_WORDS = LEGAL_FORMS | {*_OF_PAYMENTS.split(), *_OF_SENTENCES.split()}
+COMMON_WORDS = LEGAL_FORMS | {*_OF_PAYMENTS.split(), *_OF_BANKS.split(), *_OF_SENTENCES.split()}

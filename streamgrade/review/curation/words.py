@@ -13,6 +13,7 @@ from anyascii import anyascii
 from rapidfuzz import process
 from rapidfuzz.distance import OSA, Levenshtein
 
+from streamgrade.grading.extract.locales import is_currency_code
 from streamgrade.review.curation.key import Key
 from streamgrade.review.curation.vocabulary import COMMON_WORDS, LEGAL_FORMS
 
@@ -21,9 +22,11 @@ _ACCENTS = "\u0308\u0301\u0300\u0302"
 _LEAST_PREFIX, _LEAST_NEAR, _LETTERS_PER_SLIP = 3, 4, 4
 _LONGEST_WORD = 40
 _AFTER_TITLE = re.compile(
-    r"\b(?i:mr|mrs|ms|miss|dr|herrn?|frau|mme|attn|c/o)\b[.:]? ?"
-    r"((?:[^\W\d_a-z][^\W\d_]*\.? ?){1,3})"
+    r"\b(?:mr|mrs|ms|miss|dr|herrn?|frau|mme|shri|smt|attn|[bc]/o|fbo|abwa|name)\b[.:/+]? ?"
+    r"((?:[^\W\d_]+\.? ?){1,2})",
+    re.IGNORECASE,
 )
+_BEFORE_SENTENCE = re.compile(r'^$|[.:!?"]\s*$')
 
 
 def pieces_of(text: str) -> list[str]:
@@ -53,8 +56,20 @@ def is_common(word: str) -> bool:
     return len(plain := folded(word)) < 2 or plain in COMMON_WORDS
 
 
-def names_after_titles(text: str) -> list[str]:
-    return _AFTER_TITLE.findall(text)
+def possible_names(text: str, keeps_wording: bool) -> Iterator[str]:
+    """Yield the uncommon words that follow a title, or that have a capital.
+
+    Nothing tells a person or a street from any other such word, so all of them go.
+    `keeps_wording` spares the words in capitals, and those that open a sentence.
+    """
+    for name in _AFTER_TITLE.findall(text):
+        yield from (word for word in words_in(name) if not is_common(word))
+    pieces = pieces_of(text)
+    for before, word in zip(pieces[::2], pieces[1::2], strict=False):
+        is_code = word.isupper() and (len(word) <= 2 or is_currency_code(word))
+        is_wording = keeps_wording and (word.isupper() or _BEFORE_SENTENCE.search(before))
+        if word[0].isupper() and not (is_code or is_wording or is_common(word)):
+            yield word
 
 
 class Words:
@@ -88,6 +103,9 @@ class Words:
         initials = "".join(folded(word)[0] for word in own)
         if len(initials) > 1 and initials not in self._forms and initials not in COMMON_WORDS:
             self._keep(initials, "".join(self._forms[folded(word)][0] for word in own))
+
+    def hide(self, word: str) -> None:
+        self._form(folded(word), is_name=True)
 
     def holds_name(self, text: str) -> bool:
         return any(folded(word) in self._named and not is_common(word) for word in words_in(text))
