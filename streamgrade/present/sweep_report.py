@@ -170,7 +170,7 @@ def _show_parts(screen: Screen, sweep: Report, key: str, kind: str) -> None:
             rows.append((name, "none" if is_asked else UNDEFINED, "", "", seen, "", needs))
     headers = (kind, "threshold", "coverage", "total\ncost", "precision", "guaranteed")
     screen.table((*headers, "labels\nshort" * is_asked), rows, "<>>>>>>")
-    if is_asked and kind == "category":
+    if kind == "category" and any(part["recommended"] for part in sweep[key].values()):
         points = {name: part["recommended"] for name, part in sweep[key].items()}
         chosen = {name: point["threshold"] if point else "never" for name, point in points.items()}
         # Nothing is known of a category that the period didn't have.
