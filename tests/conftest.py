@@ -101,6 +101,28 @@ def start_server(tmp_path):
         yield start
 
 
+@pytest.fixture
+def pages(cli):
+    """Return a client of `serve`'s application, run in this process, which saves its start."""
+    from starlette.testclient import TestClient
+
+    from streamgrade.store.directory import Store
+    from streamgrade.web.app import build_app
+    from streamgrade.web.site import Site
+    from streamgrade.web.writer import Writer
+
+    with ExitStack() as started:
+
+        def start():
+            store = Store.open_for_writing(cli.store)
+            writer = Writer(store, None)
+            started.callback(writer.close)
+            app = build_app(Site(store, None, writer), None)
+            return started.enter_context(TestClient(app, "http://127.0.0.1"))
+
+        yield start
+
+
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
     """Apache Kafka, shared by the tests that leave it running. Each takes a topic of its own."""

@@ -21,6 +21,9 @@ _ANSWER_FORMS = 'Write "escalate TAG ...", or "INVOICE=MINOR_UNITS, ..." and per
 
 def pick(drafts: Sequence["Draft"], collection: "Collection", version: str) -> bool:
     """Set the drafts' decisions, and return whether the person wants them saved."""
+    # Once it is loaded, the arrow keys work in `input`.
+    import readline  # noqa: F401
+
     screen = Screen()
     for number, draft in enumerate(drafts, 1):
         screen.heading(f"{number} of {len(drafts)}: {draft.id}")

@@ -10,6 +10,7 @@ from streamgrade.intake.tables.match_labels import AUDIT_SOURCE
 from streamgrade.present.tables_out import write_table, written_whole
 from streamgrade.present.text import harmless, money
 from streamgrade.review.audit_queue import Blind
+from streamgrade.review.ledger_notes import invoice_notes
 
 _TO_FILL_IN = ("invoiceId", "amount", "kind", "reviewer")
 _WIDTHS = {
@@ -56,10 +57,12 @@ def _row(blind: Blind) -> list[str]:
     payment, ledger = blind.payment, []
     for invoice in blind.invoices:
         customer = str(invoice.get("customerId", "an unknown customer"))
-        ledger.append(
-            f"{invoice['id']} of {blind.customer_names.get(customer, customer)}: "
-            f"{_amount(invoice, 'openMinor') or 'an unknown amount'} open"
-        )
+        balance, total = _amount(invoice, "openMinor"), _amount(invoice, "amountMinor")
+        facts = [f"{balance or 'an unknown amount'} open", *invoice_notes(invoice)]
+        if total not in ("", balance):
+            facts[0] += f" of {total}"
+        name = blind.customer_names.get(customer, customer)
+        ledger.append(f"{invoice['id']} of {name}: {', '.join(facts)}")
     # An allocation is in its invoice's currency. Where that may be either, the reviewer says which.
     currencies = {
         _currency(invoice) or _currency(payment) for invoice in blind.invoices or [payment]
@@ -68,7 +71,7 @@ def _row(blind: Blind) -> list[str]:
         blind.case_id,
         harmless(_amount(payment, "amountMinor")),
         *(harmless(str(payment.get(key, ""))) for key in ("date", "payer", "remittance")),
-        "\n".join(map(harmless, ledger)),
+        "\n".join(map(harmless, ledger + blind.rates)),
         *[""] * len(_TO_FILL_IN),
         harmless(currencies.pop()) if len(currencies) == 1 else "",
         blind.set_version,

@@ -7,12 +7,18 @@ from streamgrade.events import jsontext
 from streamgrade.events.models import CaseDrawn
 from streamgrade.grading.config import Config
 from streamgrade.replay.scope import CaseReader, Selection
+from streamgrade.review.ledger_notes import (
+    INVOICE_NOTES,
+    customer_names,
+    exchange_rates,
+    objects_in,
+)
 from streamgrade.store.log import Log
 
 _NO_TRIALS = Selection(since=2**61)
 # Other keys are the producer's own, and may hold what the agent made of the payment.
 _PAYMENT_KEYS = ("amountMinor", "currency", "payer", "remittance", "date")
-_INVOICE_KEYS = ("id", "customerId", "currency", "amountMinor", "openMinor")
+_INVOICE_KEYS = ("id", "customerId", "currency", "amountMinor", "openMinor", *INVOICE_NOTES)
 
 
 class Blind(NamedTuple):
@@ -24,6 +30,7 @@ class Blind(NamedTuple):
     # By id, since the order that the agent was given may be its ranking.
     invoices: list[dict[str, Any]]
     customer_names: dict[str, str]
+    rates: list[str]
 
 
 def blind_payments(
@@ -41,23 +48,18 @@ def blind_payments(
             payment, fixtures = (
                 jsontext.parse_awkward(text or "null") for text in (opened.payment, opened.fixtures)
             )
-        customers = _listed(fixtures, "customers", ("id", "name"))
+        payment = _only(payment, _PAYMENT_KEYS)
+        invoices = (_only(invoice, _INVOICE_KEYS) for invoice in objects_in(fixtures, "invoices"))
         yield Blind(
             audit,
             case_id,
             set_version,
             facts.label is not None,
-            _only(payment, _PAYMENT_KEYS),
-            sorted(_listed(fixtures, "invoices", _INVOICE_KEYS), key=lambda item: str(item["id"])),
-            {str(each["id"]): str(each["name"]) for each in customers if "name" in each},
+            payment,
+            sorted((item for item in invoices if "id" in item), key=lambda item: str(item["id"])),
+            customer_names(fixtures),
+            exchange_rates(fixtures, payment),
         )
-
-
-def _listed(fixtures: Any, kind: str, keys: Sequence[str]) -> list[dict[str, Any]]:
-    """Fixtures may have any shape."""
-    listed = _only(fixtures, [kind]).get(kind)
-    items = (_only(item, keys) for item in (listed if isinstance(listed, list) else ()))
-    return [item for item in items if "id" in item]
 
 
 def _only(value: Any, keys: Sequence[str]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from streamgrade.events.codec import own_schema
 from streamgrade.events.models import AuditOpened, CaseDrawn
 from streamgrade.review.audit_drawing import Drawn
 from streamgrade.store.directory import Store
+from support.pages import text_of
 from support.records import ago, case, escalation, expect, label, match, payment, trace
 
 FIXTURES = {
@@ -260,6 +261,23 @@ def test_sheet_names_the_customer_and_takes_amounts_in_the_invoices_currency(cli
     rows = rows_of(cli, "a.csv")
     assert [row["currency"] for row in rows] == ["JPY", "", "EUR"]
     assert rows[0]["ledger"] == "INV-9 of Kato KK: JPY 160 open"
+
+
+def test_sheet_and_page_show_what_the_booking_depends_on(cli, pages):
+    invoice = {"id": "A", "customerId": "C", "currency": "USD", "amountMinor": 900, "openMinor": 0}
+    others = [invoice | {"id": f"0-{n}"} for n in range(50)]
+    fixtures = {
+        "invoices": [*others, invoice | {"reference": "PO-7741", "dueDate": "2026-05-01"}],
+        "customers": [{"id": "C", "name": "Kato KK", "aliases": ["Kato Treasury"]}],
+        "rates": [{"from": "USD", "to": "EUR", "rate": 0.9}, {"from": "USD"}, 7],
+    }
+    cli.feed(case(payment=payment() | {"remittance": "po 7741"}, fixtures=fixtures), trace())
+    cli("audit", "--size", 10, "--out", "a.csv")
+    ledger = rows_of(cli, "a.csv")[0]["ledger"]
+    assert "USD 0.00 open of USD 9.00" in ledger
+    for shown in (ledger, text_of(pages().get("/audit"))):
+        for fact in ("reference PO-7741, due 2026-05-01", "also Kato Treasury", "1 USD = 0.9 EUR"):
+            assert fact in shown
 
 
 def test_label_from_the_sheet_reaches_a_trial_with_a_set_version(cli):

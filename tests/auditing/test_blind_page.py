@@ -1,3 +1,6 @@
+import html
+import re
+
 from support.pages import text_of
 from support.records import case, label, match, payment, trace
 
@@ -9,9 +12,7 @@ LEDGER = {
 }
 
 
-def test_reviewer_labels_the_sample_in_a_browser_without_seeing_the_answer(
-    cli, start_server, browser
-):
+def test_reviewer_labels_the_sample_without_seeing_the_answer(cli, pages):
     paid = payment() | {"remittance": "<b>rent</b>", "suggestion": "SECRET"}
     cli.feed(
         *(case(name, category="SECRET", payment=paid, fixtures=LEDGER) for name in ("a/?", "b")),
@@ -20,32 +21,32 @@ def test_reviewer_labels_the_sample_in_a_browser_without_seeing_the_answer(
         trace("done"),
         label("done"),
     )
-    server = start_server()
-    assert "No payment waits" in text_of(server.client.get("/audit"))
+    client = pages()
+    assert "No payment waits" in text_of(client.get("/audit"))
     cli("audit", "--size", 10)
-    with browser.new_page() as tab:
 
-        def press(name, role="button"):
-            with tab.expect_navigation():
-                tab.get_by_role(role, name=name, exact=True).click()
-            assert not any(word in tab.content() for word in ("SECRET", "9876", "/case?"))
+    def blind(page):
+        assert not any(word in page.text for word in ("SECRET", "9876", "/case?"))
+        return page
 
-        tab.goto(f"{server.url}/incidents")
-        press("Audit", "link")
-        assert "<b>rent</b>" in tab.inner_text("#payment")
-        assert tab.inner_text("#label").index("INV-1") < tab.inner_text("#label").index("INV-2")
-        press("Skip for now", "link")
-        press("Save and go on")
-        assert tab.get_by_role("alert").is_visible()
-        tab.screenshot(path=cli.folder / "audit.png", full_page=True)
-        tab.get_by_role("checkbox", name="INV-1").check()
-        press("Save and go on")
-        press("Look for skipped payments", "link")
-        assert "a/?" in tab.inner_text("h1")
-        tab.get_by_role("checkbox", name="INV-1").check()
-        press("Save and go on")
-        assert "last payment" in tab.inner_text("h1")
+    def follow(page, name):
+        return blind(client.get(html.unescape(re.search(f'href="([^"]*)">{name}<', page.text)[1])))
+
+    def save(page, *ticks):
+        action = re.search(r'method="post" action="([^"]*)"', page.text)[1]
+        boxes = re.findall(r'name="([^"]*)" value="([^"]*)"', page.text)
+        form = {name: html.unescape(value) for name, value in boxes} | {"kind": "match"}
+        return blind(client.post(html.unescape(action), data=form | dict.fromkeys(ticks, "on")))
+
+    page = blind(client.get("/audit"))
+    assert "<b>rent</b>" in text_of(page)
+    assert text_of(page).index("INV-1") < text_of(page).index("INV-2")
+    page = save(follow(page, "Skip for now"))
+    assert "at least one invoice" in text_of(page, 400)
+    page = follow(save(page, "pick:0"), "Look for skipped payments")
+    assert "How should a/? be booked" in text_of(page)
+    assert "last payment" in text_of(save(page, "pick:0"))
     audited = cli.json("report")["audited"]
     assert (audited["drawn"], audited["wrong"], audited["unlabelled"]) == (3, 1, 0)
-    undrawn = server.client.post("/audit/label?audit=x&id=b", data={"nonce": "n"})
+    undrawn = client.post("/audit/label?audit=x&id=b", data={"nonce": "n"})
     assert "no such payment" in text_of(undrawn, 404)

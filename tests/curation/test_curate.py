@@ -192,3 +192,14 @@ def test_key_must_be_long_outside_the_repository_and_the_one_that_the_set_used(
     monkeypatch.setenv("STREAMGRADE_PSEUDONYM_KEY", "k" * 32)
     assert "another key" in project("curate", status=2).err
     assert "halden-wrong" in proposed(project, "--new-key")
+
+
+def test_store_fed_from_kafka_is_searched_in_every_partition(cli, kafka):
+    write_set(cli, [{"id": "own", "category": "exact", **CASES["exact-chatty"]}], SETTINGS)
+    names = [f"c{n}" for n in range(12)]
+    records = (r for name in names for r in live(name, "exact-plain", match("INV-2207")))
+    cli.ingest(*records, options=kafka)
+    cli("consume", "--once", *kafka)
+    assert len(list((cli.store / "log").glob("*.db"))) > 1
+    assert proposed(cli) == {name: ["overruled"] for name in names}
+    assert "Wrote 12 proposals" in cli("curate", "--out", "picks.yaml").out

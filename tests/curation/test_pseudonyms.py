@@ -8,6 +8,7 @@ import unicodedata
 import pytest
 from rapidfuzz.distance import OSA
 
+from streamgrade.grading.match.categories import CATEGORIES
 from streamgrade.grading.match.probing import sign_of_probing
 from streamgrade.harness.case_sets.checking import faults_in
 from streamgrade.harness.case_sets.reading import Case, SetSettings
@@ -122,6 +123,11 @@ def test_synthetic_case_keeps_no_amount_date_or_uncommon_word():
     assert not re.search(r"Oak|shelves|12\.03\.2026|2026-04-07|09:31|125000|1\.250,00", text)
     assert re.sub(r"\D", "", new["payment"]["remittance"].split()[-1]) == str(amount)
     assert amount == new["fixtures"]["invoices"][0]["openMinor"]
+
+
+def test_synthetic_case_keeps_the_reason_tags_that_give_its_category():
+    expected = {"kind": "escalate", "reasonTags": [*CATEGORIES, "already-settled"]}
+    assert rewritten(small_case("") | {"expected": expected}, True)["expected"] == expected
 
 
 def test_stand_ins_depend_on_the_key_and_not_on_the_case():

@@ -1,4 +1,4 @@
-"""What the pages list and record, from a real server."""
+"""What the pages list and record."""
 
 import re
 from contextlib import closing, suppress
@@ -28,8 +28,8 @@ def labels_of(cli, case_id="c"):
     return [event for event in cli.json("show", case_id)["events"] if event["kind"] == "label"]
 
 
-def test_search_finds_what_a_reviewer_has_in_hand_and_no_held_out_case(cli, start_server):
-    client = start_server().client
+def test_search_finds_what_a_reviewer_has_in_hand_and_no_held_out_case(cli, pages):
+    client = pages()
     assert "No shadow or live trial is graded yet" in text_of(client.get("/"))
     cli.ingest(
         paid("pay-1", "Müller & Söhne", "Miete März, RE-002201", category="fx"),
@@ -72,10 +72,13 @@ def test_search_finds_what_a_reviewer_has_in_hand_and_no_held_out_case(cli, star
     assert '"From" is not a time' in text_of(client.get("/search?since=soon"), 400)
     for address in ("/search?before=x", "/incidents?before=x", "/?window=x"):
         assert "link is damaged" in text_of(client.get(address), 400)
-    assert "fx 1 1 1 0 0 0 0 0 0 0 0% (0/1)" in text_of(client.get("/"))
+    overview = text_of(client.get("/"))
+    assert "fx 1 1 1 0 0 0 0 0 0 0 0% (0/1)" in overview
+    assert "whichever auto-applied matches got labels, and 1 of them has none" in overview
+    assert "whichever" not in text_of(client.get("/?run=old"))
 
 
-def test_long_lists_give_each_trial_once(cli, start_server):
+def test_long_lists_give_each_trial_once(cli, pages):
     names = [f"c{n}" for n in range(120)]
     cli.feed(
         *(record for name in names for record in (trace(name), label(name, "INV-2"))),
@@ -84,7 +87,7 @@ def test_long_lists_give_each_trial_once(cli, start_server):
         trace("early"),
         *(paid(f"untried-{n}", "Often") for n in range(5100)),
     )
-    client = start_server().client
+    client = pages()
     assert listed(client, "/incidents") == names[::-1]
     assert listed(client, "/search") == ["early", *["many"] * 70, *names[::-1]]
     assert listed(client, "/search", case="many") == ["many"] * 70
@@ -97,14 +100,14 @@ def test_long_lists_give_each_trial_once(cli, start_server):
     assert "Too many case ids" in text_of(client.get("/search?q=untried"))
 
 
-def test_each_action_counts_once_and_shows_at_once_with_no_consumer(cli, start_server):
+def test_each_action_counts_once_and_shows_at_once_with_no_consumer(cli, pages):
     cli.feed(
         paid("c", setVersion="v1"),
         trace(trialId="1"),
         trace(trialId="2"),
         label(invoice="INV-2", at=ago(hours=-5)),
     )
-    client = start_server().client
+    client = pages()
     seen_to = re.search(r'name="seen_to" value="(\d+)"', client.get("/case?id=c").text)[1]
     cli.feed(trace(trialId="3"))
     for _ in range(2):
@@ -131,12 +134,12 @@ def test_each_action_counts_once_and_shows_at_once_with_no_consumer(cli, start_s
     assert cli.outcomes() == {"wrong-match-auto": 3}
 
 
-def test_plugin_task_is_explained_and_labelled(cli, start_server):
+def test_plugin_task_is_explained_and_labelled(cli, pages):
     cli.write(PLUGIN, "paged_plugin.py")
     config = "task: paged_plugin:grade\noutcomes: [same, other]\npasses: [same]\nincidents: [other]"
     cli.ingest(trace(final={"n": 1}), label(expected={"kind": "fields", "fields": {"n": 2}}))
     cli("consume", "--once", "--config", cli.config(config))
-    client = start_server().client
+    client = pages()
     assert "uncategorised 1 1 1 0 0 0" in text_of(client.get("/"))
     assert "other open incident They differ." in text_of(client.get("/case?id=c"))
     assert "not JSON" in text_of(submit(client, "label", expected="{"), 400)
@@ -167,9 +170,9 @@ def test_store_fed_from_kafka_is_read_across_partitions_and_written_through_the_
     assert f"only {len(partitions) - 1} of the topic's" in text_of(client.get("/"))
 
 
-def test_erased_case_leaves_the_word_index_while_the_server_runs(cli, start_server):
+def test_erased_case_leaves_the_word_index_while_the_server_runs(cli, pages):
     cli.feed(paid("gone", "Zyxwvut"), trace("gone"), paid("kept", "Acme"), trace("kept"))
-    client = start_server().client
+    client = pages()
 
     def is_indexed():
         for path in cli.store.glob("search/*/*"):

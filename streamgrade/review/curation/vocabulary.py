@@ -23,7 +23,8 @@ _OF_PAYMENTS = """
     damaged damage goods services service return returned returns debit memo offset rebate early
     prepayment contract project rent subscription shipping freight correction reversal disputed
     attached enclosed regards dear hello urgent important notice queries contact call
-    policy update payout batch claim
+    exact typo one many missing data adversarial injection prompt already settled several another
+    customers difference policy update payout batch claim
     feb apr jul aug sep sept oct nov dec
     betrag restbetrag restzahlung abschlag abzueglich abzuglich kunde kundennummer kundennr beleg
     rechnungsnummer rechnungsnr auftrag bestellung lieferung mahnung gebuhr gebuhren uberweisung

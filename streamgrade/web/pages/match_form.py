@@ -4,14 +4,18 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rapidfuzz.fuzz import partial_ratio
+
 from streamgrade.events.contents import Allocation, Expected, ExpectedMatch
 from streamgrade.events.problems import quote
+from streamgrade.grading.match.references import References
 from streamgrade.web.pages.forms import FormError, LabelForm, Posted
 from streamgrade.web.pages.paperwork import Paperwork, as_typed, read_amount, whole_units
 from streamgrade.web.pages.rendering import as_text
 
 MAX_OFFERED_INVOICES = 40
 _BLANK_ROWS = 2
+_ALIKE_NAMES = 90
 
 
 class Row(NamedTuple):
@@ -25,16 +29,15 @@ def likeliest_invoices(paperwork: Paperwork) -> list[str]:
     invoices, payment = paperwork.invoices, paperwork.payment
     if len(invoices) <= MAX_OFFERED_INVOICES:
         return list(invoices)
-    remittance, payer = (
-        as_text(payment.get(key, "")).casefold() for key in ("remittance", "payer")
-    )
+    references = References(as_text(payment.get("remittance", "")))
+    payer = as_text(payment.get("payer", ""), 200).casefold()
 
     def distance(invoice_id: str) -> tuple[bool, ...]:
         balance = invoices[invoice_id].get("openMinor")
         return (
-            invoice_id.casefold() not in remittance,
+            not references.cite(invoices[invoice_id]),
             balance != payment.get("amountMinor"),
-            paperwork.customer_of(invoice_id).casefold() not in payer,
+            partial_ratio(paperwork.customer_of(invoice_id).casefold(), payer) < _ALIKE_NAMES,
             balance == 0,
         )
 

@@ -10,7 +10,7 @@ from streamgrade.analysis.match_counts import MatchCounts
 from streamgrade.clock import now_micros
 from streamgrade.grading.config import Config, MatchConfig
 from streamgrade.grading.graders import outcomes_of
-from streamgrade.grading.match.rules import CORRECT_MATCH
+from streamgrade.grading.match.rules import CORRECT_MATCH, PENDING
 from streamgrade.store.tallies import ALL_TIME, WINDOW_SECONDS
 from streamgrade.web.pages.listing import tone_of
 from streamgrade.web.pages.reading import broken_link, reading
@@ -27,6 +27,7 @@ class Figures(NamedTuple):
     incidents: int
     # Of the matching task: the correct and the labelled among auto-applied matches.
     auto_applied: tuple[int, int] | None
+    unlabelled_auto: int = 0
 
 
 def trial_outcomes(config: Config) -> dict[str, str]:
@@ -41,7 +42,8 @@ def _figures(tally: Counter[int], incidents: int, config: Config) -> Figures:
     if isinstance(config, MatchConfig):
         counts = MatchCounts.of(tally)
         auto_applied = counts.auto_applied[CORRECT_MATCH], counts.auto_labelled
-        return Figures(counts.outcomes, counts.trials, incidents, auto_applied)
+        unlabelled = counts.auto_applied[PENDING]
+        return Figures(counts.outcomes, counts.trials, incidents, auto_applied, unlabelled)
     outcomes = {name: tally[code] for code, name in enumerate(outcomes_of(config))}
     return Figures(outcomes, sum(outcomes.values()), incidents, None)
 

@@ -12,6 +12,7 @@ from streamgrade.events.models import CaseOpened
 from streamgrade.events.problems import quote
 from streamgrade.grading.match.policy import Invoice, ledger_of
 from streamgrade.present.text import money
+from streamgrade.review.ledger_notes import customer_names, exchange_rates, invoice_notes
 from streamgrade.web.pages.rendering import as_text, parsed
 
 _MAX_MINOR_UNITS = 10**18
@@ -29,12 +30,8 @@ class Paperwork:
         self.currency = currency_in(self.payment)
         fixtures = parsed(case.fixtures) if case else None
         self.invoices: dict[str, Invoice] = ledger_of(None, fixtures).invoices or {}
-        customers = fixtures.get("customers") if isinstance(fixtures, dict) else None
-        self._customers = {
-            as_text(customer.get("id")): customer.get("name")
-            for customer in (customers if isinstance(customers, list) else ())
-            if isinstance(customer, dict)
-        }
+        self.rates = exchange_rates(fixtures, self.payment)
+        self._customers = customer_names(fixtures)
 
     @property
     def paid(self) -> str:
@@ -60,9 +57,10 @@ class Paperwork:
 
     def customer_of(self, invoice_id: str) -> str:
         customer = self.invoices.get(invoice_id, {}).get("customerId")
-        return (
-            "" if customer is None else as_text(self._customers.get(as_text(customer)) or customer)
-        )
+        return "" if customer is None else as_text(self._customers.get(str(customer), customer))
+
+    def notes_on(self, invoice_id: str) -> str:
+        return ", ".join(invoice_notes(self.invoices.get(invoice_id, {})))
 
 
 def payment_of(case: CaseOpened | None) -> dict[str, Any]:
