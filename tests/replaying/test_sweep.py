@@ -83,6 +83,7 @@ def test_recommendation_has_the_most_coverage_overall_and_for_each_category(cli)
     config = next(line for line in shown.splitlines() if "As a config" in line).partition(": ")[2]
     assert config == '{"threshold": 1, "thresholds": {"exact": 0.85, "fx": "never"}}'
     assert cli.json("replay", "--config", cli.config(config))["coverage"] == 0.75
+    assert "As a config" not in cli("sweep", "--min-precision", "0.9999").out
 
 
 def test_unlabelled_matches_bound_the_promise_and_repeated_trials_add_nothing(cli):

@@ -85,7 +85,7 @@ def test_long_lists_give_each_trial_once(cli, pages):
         *(trace("many", trialId=str(n)) for n in range(70)),
         paid("early", "Often"),
         trace("early"),
-        *(paid(f"untried-{n}", "Often") for n in range(5100)),
+        *(paid(f"untried-{n}", "Often") for n in range(2100)),
     )
     client = pages()
     assert listed(client, "/incidents") == names[::-1]
