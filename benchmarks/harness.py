@@ -58,19 +58,28 @@ def timed(*arguments: object, repeats: int = 1) -> Timing:
     timings = []
     for _ in range(repeats):
         started = time.perf_counter()
-        command = [STREAMGRADE, *map(str, arguments)]
-        with subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=ENVIRONMENT
-        ) as process:
+        timings.append(finished([start(STREAMGRADE, *arguments)], started))
+    return sorted(timings)[repeats // 2]
+
+
+def start(*command: object) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=ENVIRONMENT
+    )
+
+
+def finished(processes: Sequence[subprocess.Popen[bytes]], started: float) -> Timing:
+    """Wait for them all, and stop the benchmark if one fails."""
+    peak = 0
+    for process in processes:
+        with process:
             said = process.stderr.read() if process.stderr else b""
             _, status, usage = os.wait4(process.pid, 0)
         if status:
-            sys.exit(f"{' '.join(command)} failed:\n{said.decode()}")
-        bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-        timings.append(
-            Timing(time.perf_counter() - started, usage.ru_maxrss * bytes_per_unit / 2**20)
-        )
-    return sorted(timings)[repeats // 2]
+            sys.exit(f"{process.args} failed:\n{said.decode()}")
+        peak = max(peak, usage.ru_maxrss)
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return Timing(time.perf_counter() - started, peak * bytes_per_unit / 2**20)
 
 
 def write_week(settings: Settings, trials: int) -> tuple[Path, int]:

@@ -25,6 +25,7 @@ from benchmarks.harness import (
     total,
     write_week,
 )
+from benchmarks.kafka_race import race
 from streamgrade.clock import now_micros
 from streamgrade.demo.traffic import payment_records
 from streamgrade.intake.records import Defaults, convert
@@ -44,12 +45,12 @@ def run(settings: Settings) -> None:
     with local_broker(settings.folder / "kafka") as hosts:
         for trials in settings.sizes:
             week, records = write_week(settings, trials)
-            options = ("--kafka", hosts, "--topic", f"week-{trials}")
+            target = Target(hosts, f"week-{trials}")
+            options = ("--kafka", hosts, "--topic", target.topic)
             store = ("--store", settings.folder / f"fed-{trials}")
             publishing = timed("ingest", week, *options, *store)
             show_timing("ingest --kafka", trials, publishing, records, "records")
-            grading = timed("consume", "--once", *options, *store)
-            show_timing("consume --once --kafka", trials, grading, records, "events")
+            race(target, settings.folder, trials, records)
         _latency(settings, Target(hosts, "latency"))
 
 

@@ -1,22 +1,24 @@
 """Decoding many messages of one schema at once, which Polars does three times as fast as fastavro.
 
 The bodies are joined into one block of an Avro container file. Polars is careless of bad bytes, so
-this is only for messages that fastavro has read before.
+this is only for messages that a log has checked, or that `framing` has found well-formed.
 """
 
 import json
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from io import BytesIO
 from itertools import islice, repeat
-from operator import itemgetter
-from typing import Any
+from operator import itemgetter, setitem
+from types import GenericAlias
+from typing import Any, NotRequired, get_args, get_origin, get_type_hints
 
 import fastavro
 import polars
 from fastavro.schema import to_parsing_canonical_form
+from pydantic import TypeAdapter, ValidationError
 
 from streamgrade.events.codec import HEADER_BYTES, own_schema
 from streamgrade.events.models import Event, EventT
@@ -28,8 +30,13 @@ _SEAL_FIELD = "_seal"
 _SEAL = 0x2C9F_41B7_6E08_D35A
 
 
-def decode_block(model: type[Event], messages: Sequence[bytes]) -> list[dict[str, Any]] | None:
-    """Return each message's fields; None if any of them must be looked at on its own."""
+def decode_block(
+    model: type[Event], messages: Sequence[bytes], is_new: bool = False
+) -> list[dict[str, Any]] | None:
+    """Return each message's fields; None if any of them must be looked at on its own.
+
+    The fields of new messages are validated, as the model would.
+    """
     seal = _long(_SEAL)
     block = seal.join(map(_BODY, messages)) + seal
     file = b"".join([_file_header(model), _long(len(messages)), _long(len(block)), block, _SYNC])
@@ -40,7 +47,10 @@ def decode_block(model: type[Event], messages: Sequence[bytes]) -> list[dict[str
     seals = table.drop_in_place(_SEAL_FIELD)
     if len(seals) != len(messages) or not (seals == _SEAL).all():
         return None
-    return _records(table)
+    try:
+        return _records(table, model, is_new)
+    except ValidationError:
+        return None
 
 
 def as_events(model: type[EventT], records: list[dict[str, Any]]) -> list[EventT]:
@@ -50,21 +60,49 @@ def as_events(model: type[EventT], records: list[dict[str, Any]]) -> list[EventT
     return events
 
 
-def _records(table: polars.DataFrame) -> list[dict[str, Any]]:
+def _records(table: polars.DataFrame, shape: type, is_new: bool) -> list[dict[str, Any]]:
     # Code looks up an interned key by its address.
-    names = list(map(sys.intern, table.columns))
-    rows = zip(*map(_values, table), strict=True)
-    return list(map(dict, map(zip, repeat(names), rows)))
+    template = dict.fromkeys(map(sys.intern, table.columns))
+    varying = {}
+    for name, column in zip(template, table, strict=True):
+        if column.dtype == polars.List:
+            lengths, (item,) = column.list.len(), get_args(_hints(shape)[name])
+            flat = column.filter(lengths > 0).explode().struct.unnest()
+            items = iter(_records(flat, item, is_new))
+            varying[name] = list(map(list, map(islice, repeat(items), lengths.to_list())))
+            continue
+        if column.dtype == polars.Binary:
+            column = column != polars.Series([b"\0"])
+        # Most names are the same throughout, and then all the records share one string.
+        is_constant = column.dtype == polars.String and len(column) and (column == column[0]).all()
+        values = [column[0]] if is_constant else column.to_list()
+        if is_new and (validate := _validator(shape, name)):
+            validate(values)
+        if is_constant:
+            template[name] = values[0]
+        else:
+            varying[name] = values
+    records = list(map(dict.copy, repeat(template, len(table))))
+    for name, values in varying.items():
+        deque(map(setitem, records, repeat(name), values), maxlen=0)
+    return records
 
 
-def _values(column: polars.Series) -> list[Any]:
-    if column.dtype == polars.Binary:
-        return (column != polars.Series([b"\0"])).to_list()
-    if column.dtype != polars.List:
-        return column.to_list()
-    lengths = column.list.len()
-    items = iter(_records(column.filter(lengths > 0).explode().struct.unnest()))
-    return list(map(list, map(islice, repeat(items), lengths.to_list())))
+@cache
+def _hints(shape: type) -> dict[str, Any]:
+    return get_type_hints(shape, include_extras=True)
+
+
+@cache
+def _validator(shape: type, field: str) -> Callable[[list[Any]], object] | None:
+    """Apply the model's rule for a field to a column. None if Avro's type says it all."""
+    hint = _hints(shape)[field]
+    if get_origin(hint) is NotRequired:
+        (hint,) = get_args(hint)
+    if hint in (str, int):
+        return None
+    column: Any = GenericAlias(list, hint)
+    return TypeAdapter(column, config={"strict": True}).validator.validate_python
 
 
 @cache

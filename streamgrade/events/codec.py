@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from io import BytesIO
 from itertools import compress, count
@@ -35,6 +35,8 @@ MARKER = b"\xc3\x01"
 HEADER_BYTES = 10
 _REPAYS_LOADING_POLARS = 20_000
 _SMALLEST_BLOCK = 200
+# Only a backlog gives so many at once, so a consumer that keeps up never stops to load Polars.
+_SMALLEST_NEW_BLOCK = 1000
 SCHEMA_FILES: dict[type[Event], str] = {
     CaseOpened: "case_opened.avsc",
     TrialRecorded: "trial_recorded.avsc",
@@ -64,6 +66,7 @@ class WireSchema(NamedTuple):
     canonical: Any
 
 
+@lru_cache(256)
 def wire_schema(schema_text: str) -> WireSchema:
     canonical = to_parsing_canonical_form(json.loads(schema_text))
     header = MARKER + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
@@ -143,21 +146,55 @@ class Decoder:
         except ValidationError as error:
             raise BadEventError(describe(error)) from None
 
-    def decode_together(self, messages: Sequence[bytes]) -> list[Event | None]:
-        """Decode together what a log has checked. None leaves a message to `decode`."""
+    def decode_each(self, messages: Sequence[bytes]) -> list[Event | BadEventError]:
+        """Return each new message's event, or why it has none."""
+        return [
+            self._event_or_error(message) if event is None else event
+            for message, event in zip(messages, self.decode_together(messages), strict=True)
+        ]
+
+    def _event_or_error(self, message: bytes) -> Event | BadEventError:
+        try:
+            return self.decode(message)
+        except BadEventError as error:
+            return BadEventError(str(error))
+
+    def decode_together(
+        self, messages: Sequence[bytes], was_checked: bool = False
+    ) -> list[Event | None]:
+        """Return what `decode` would, only sooner. None leaves a message to `decode`."""
         events: list[Event | None] = [None] * len(messages)
-        Decoder._offered += len(messages)
-        if Decoder._offered < _REPAYS_LOADING_POLARS or len(messages) < _SMALLEST_BLOCK:
+        if not self._repays(len(messages), was_checked):
             return events
         from streamgrade.events.blocks import as_events, decode_block
+        from streamgrade.events.framing import well_formed
 
-        headers = [message[:HEADER_BYTES] for message in messages]
+        headers = [m[:HEADER_BYTES] if len(m) <= MAX_EVENT_BYTES else b"" for m in messages]
         for model in (CaseOpened, TrialRecorded, CaseLabelled):
-            places = list(compress(count(), map(own_schema(model).header.__eq__, headers)))
-            if places and (records := decode_block(model, [messages[n] for n in places])):
+            header, schema = own_schema(model)
+            places = list(compress(count(), map(header.__eq__, headers)))
+            if not was_checked:
+                is_safe = well_formed(schema, [messages[n] for n in places], HEADER_BYTES)
+                places = list(compress(places, is_safe))
+            block = [messages[n] for n in places]
+            if block and (records := decode_block(model, block, is_new=not was_checked)):
                 for place, event in zip(places, as_events(model, records), strict=True):
                     events[place] = event
         return events
+
+    @classmethod
+    def _repays(cls, messages: int, was_checked: bool) -> bool:
+        if not was_checked:
+            return messages >= _SMALLEST_NEW_BLOCK
+        cls._offered += messages
+        return cls._offered >= _REPAYS_LOADING_POLARS and messages >= _SMALLEST_BLOCK
+
+    def model_of(self, header: bytes) -> type[Event] | None:
+        """Return the kind of event that starts so, under any schema that can be read."""
+        try:
+            return (self._readings.get(header) or self._learn(header)).model
+        except BadEventError:
+            return None
 
     def _learn(self, header: bytes) -> _Reading:
         if len(header) < HEADER_BYTES or not header.startswith(MARKER):

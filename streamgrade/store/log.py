@@ -1,18 +1,19 @@
 """One partition of the log: events as they were published, in the order that they came."""
 
+import heapq
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from itertools import groupby
+from itertools import groupby, repeat
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
 from streamgrade.events import jsontext
-from streamgrade.events.codec import Decoder, Entry, own_schema
+from streamgrade.events.codec import HEADER_BYTES, Decoder, Entry, own_schema
 from streamgrade.events.contents import check_contents
 from streamgrade.events.limits import MAX_EVENT_BYTES
 from streamgrade.events.models import (
@@ -25,6 +26,7 @@ from streamgrade.events.models import (
 )
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.events.times import DAY
+from streamgrade.store.inserting import insert_rows
 from streamgrade.store.log_file import HEADER, IS_RARE, LogFile
 from streamgrade.store.log_records import (
     Appended,
@@ -49,9 +51,9 @@ _CASE_ID, _MESSAGE, _ENTRY_CASE = itemgetter(1), itemgetter(4), itemgetter(0)
 _HISTORIES_BYTES = 1024 * 1024
 # As Stored._make, without its Python frame.
 _as_stored: Callable[[Any], Stored] = partial(tuple.__new__, Stored)
+_as_entry: Callable[[Any], Entry] = partial(tuple.__new__, Entry)
 _INSERT_EVENT = (
-    "INSERT OR IGNORE INTO events (case_id, identity, received_at, checksum, message) "
-    "VALUES (?, ?, ?, ?, ?)"
+    "INSERT OR IGNORE INTO events (case_id, identity, received_at, checksum, message) VALUES {}"
 )
 
 
@@ -70,6 +72,16 @@ def require_intact(stored: Stored) -> bytes:
     return stored.message
 
 
+class _Fresh(NamedTuple):
+    changes: tuple[int, int]
+    stored: list[Stored]
+    events: list[Event]
+
+    def is_next(self, after: int, up_to: int, max_events: int) -> bool:
+        fits = len(self.stored) <= min(up_to - after, max_events)
+        return fits and self.stored[0].position == after + 1
+
+
 class Log(LogFile):
     """Any number of processes may append and read at once."""
 
@@ -81,9 +93,9 @@ class Log(LogFile):
         super().__init__(path)
         self._decoder = decoder
         self._before_erasure = before_erasure
-        # What `append_messages` last decoded, since a consumer grades the same bytes next.
-        self._decoded: dict[bytes, Event] = {}
-        # The events of the histories that are being yielded.
+        # What `append_messages` last wrote, since a consumer grades the same events next.
+        self._fresh: _Fresh | None = None
+        # By position, the events of the fresh batch or the histories that were just handed out.
         self._decoded_ahead: dict[int, Event | None] = {}
 
     def append(self, entries: Sequence[Entry]) -> Appended:
@@ -95,36 +107,55 @@ class Log(LogFile):
         self,
         messages: Sequence[Message],
         bookmark: Bookmark | None = None,
-        misplacement: Callable[[str], str | None] = lambda case_id: None,
+        strays_among: Callable[[Collection[str]], Mapping[str, str]] = lambda case_ids: {},
     ) -> Appended:
         """Append messages together with their bookmark. One that is unfit becomes a dead letter.
 
-        `misplacement` says why a case does not belong in this partition, if it doesn't.
+        `strays_among` gives the cases that do not belong in this partition, each with the reason.
         """
-        entries, times, letters = [], [], []
-        self._decoded = {}
-        for value, received_at, trusted_now in messages:
-            case_id = None
-            try:
-                event = self._decoder.decode(value)
+        entries, times, letters, fit = [], [], [], []
+        for start in range(0, len(messages), BLOCK_EVENTS):
+            block = messages[start : start + BLOCK_EVENTS]
+            events = self._decoder.decode_each([message.value for message in block])
+            strays = strays_among([e.case_id for e in events if not isinstance(e, BadEventError)])
+            for (value, received_at, trusted_now), event in zip(block, events, strict=True):
+                if isinstance(event, BadEventError):
+                    letters.append(DeadLetter(received_at, None, str(event), value))
+                    continue
                 case_id = event.case_id
-                check_contents(event, trusted_now)
-                if case_id != EVERY_CASE and (reason := misplacement(case_id)):
-                    raise BadEventError(reason)
-            except BadEventError as error:
-                letters.append(DeadLetter(received_at, case_id, str(error), value))
-                continue
-            self._decoded[value] = event
-            entries.append(Entry(case_id, event.identity(), value))
-            # Replays rely on this to skip old trials unread.
-            times.append(max(received_at, event.at - DAY))
+                try:
+                    check_contents(event, trusted_now)
+                    if case_id in strays:
+                        raise BadEventError(strays[case_id])
+                except BadEventError as error:
+                    letters.append(DeadLetter(received_at, case_id, str(error), value))
+                    continue
+                fit.append(event)
+                entries.append(_as_entry((case_id, event.identity(), value)))
+                # Replays rely on this to skip old trials unread.
+                times.append(max(received_at, event.at - DAY))
         with self._writing():
             filed = self._file(letters)
             appended = self._insert(entries, times)
             if bookmark:
                 self._db.execute("REPLACE INTO bookmark VALUES (1, ?, ?, ?, ?)", bookmark)
+            end, changes = self.end(), self._changes()
+        self._fresh = None
+        if entries and appended.new == len(entries):
+            case_ids, _, values = zip(*entries, strict=True)
+            positions = range(end + 1 - len(entries), end + 1)
+            rows = zip(positions, case_ids, times, map(zlib.crc32, values), values, strict=True)
+            self._fresh = _Fresh(changes, list(map(_as_stored, rows)), fit)
         appended.add(Appended(dead_letters=filed, erased=len(letters) - filed))
         return appended
+
+    def release_memory(self) -> None:
+        self._fresh = None
+        self._db.execute("PRAGMA shrink_memory")
+
+    def _changes(self) -> tuple[int, int]:
+        """Return a pair that changes with any write to the file, by this connection or another."""
+        return self._db.total_changes, self._query("PRAGMA data_version")[0][0]
 
     def _insert(self, entries: Sequence[Entry], times: Sequence[int]) -> Appended:
         """Nothing of an erased case gets in, so its erasure stays later than all that is deleted.
@@ -162,7 +193,7 @@ class Log(LogFile):
             (case_id, identity, at, zlib.crc32(message), message)
             for (case_id, identity, message), at in zip(entries, times, strict=True)
         ]
-        new = self._db.executemany(_INSERT_EVENT, rows).rowcount if rows else 0
+        new = insert_rows(self._db, _INSERT_EVENT, 5, rows)
         if new == len(entries):
             return Appended(new)
         letters = [
@@ -191,6 +222,10 @@ class Log(LogFile):
 
     def read(self, after: int, up_to: int, max_events: int = BATCH_EVENTS) -> list[Stored]:
         """Return the next batch, bounded in number and in bytes."""
+        fresh, self._fresh = self._fresh, None
+        if fresh and fresh.is_next(after, up_to, max_events) and fresh.changes == self._changes():
+            self._decoded_ahead = dict(enumerate(fresh.events, after + 1))
+            return fresh.stored
         query = f"{_SELECT_STORED} WHERE position > ? AND position <= ? ORDER BY position LIMIT ?"
         return self._bounded(query, after, up_to, max_events)
 
@@ -210,11 +245,12 @@ class Log(LogFile):
 
     def decode_all(self, batch: Sequence[Stored]) -> list[Event | None]:
         """Return each event, or None where `decode` would say why not."""
+        if batch and batch[0].position in self._decoded_ahead:
+            ahead = list(map(self._decoded_ahead.pop, map(_POSITION, batch), repeat(None)))
+            if all(ahead):
+                return ahead
         intact = [b"" if zlib.crc32(s.message) != s.checksum else s.message for s in batch]
-        if self._decoded:
-            events = [self._decoded.pop(message, None) for message in intact]
-        else:
-            events = self._decoder.decode_together(intact)
+        events = self._decoder.decode_together(intact, was_checked=True)
         for place in [
             place
             for place, event in enumerate(events)
@@ -256,16 +292,30 @@ class Log(LogFile):
 
     def all_of(self, model: type[EventT], up_to: int, after: int = 0) -> Iterator[EventT]:
         """Yield the readable events of a rare kind (not cases, trials or labels), with no scan."""
-        header = own_schema(cast("type[Event]", model)).header
+        headers = [h for h in self._rare_headers() if self._decoder.model_of(h) is model]
+        for stored in heapq.merge(*(self._with_header(h, after, up_to) for h in headers)):
+            with suppress(BadEventError):
+                yield cast("EventT", self.decode(stored))
+
+    def model_of(self, stored: Stored) -> type[Event] | None:
+        """Return the event's kind, without decoding it."""
+        return self._decoder.model_of(stored.message[:HEADER_BYTES])
+
+    def _rare_headers(self) -> Iterator[bytes]:
+        """One kind has several if an earlier release or another producer wrote it."""
+        query = f"SELECT {HEADER} FROM events WHERE {IS_RARE} AND {HEADER} > ? ORDER BY 1 LIMIT 1"
+        header = b""
+        while rows := self._query(query, header):
+            yield (header := rows[0][0])
+
+    def _with_header(self, header: bytes, after: int, up_to: int) -> Iterator[Stored]:
         condition = (
             f"{IS_RARE} AND {HEADER} = ? AND position > ? AND position <= ? "
             f"ORDER BY position LIMIT {BATCH_EVENTS}"
         )
         while batch := self._stored(condition, header, after, up_to):
             after = batch[-1].position
-            for stored in batch:
-                with suppress(BadEventError):
-                    yield cast("EventT", self.decode(stored))
+            yield from batch
 
     def received_after(self, time: int, first: int, last: int) -> list[int]:
         """Return the positions, from `first` to `last`, of the events that came after a time."""

@@ -15,6 +15,7 @@ from streamgrade.grading.casefile import CaseFile
 from streamgrade.grading.config import Config
 from streamgrade.grading.graders import grader_for
 from streamgrade.store import database, incidents, names, rows, tallies
+from streamgrade.store.inserting import insert_rows
 from streamgrade.store.log import Log
 from streamgrade.store.log_records import DeadLetter, DeadLetterCount
 
@@ -112,6 +113,11 @@ class View:
     def close(self) -> None:
         self._db.close()
 
+    def release_memory(self) -> None:
+        """Empty its cache of pages, and its log's."""
+        self._db.execute("PRAGMA shrink_memory")
+        self.log.release_memory()
+
     def _fits_log(self) -> bool:
         if self._db.execute("PRAGMA user_version").fetchone()[0] != VIEW_FORMAT:
             return False
@@ -192,7 +198,6 @@ class View:
         return with_late_calls(trial, [self.log.load(at, CallsAdded) for at in positions])
 
     def save_cases(self, cases: dict[str, CaseState]) -> None:
-        self._db.executemany(
-            "INSERT OR REPLACE INTO cases VALUES (?, ?)",
-            [(case_id, _encode_case(cases[case_id])) for case_id in sorted(cases)],
-        )
+        case_ids = sorted(cases)
+        rows = zip(case_ids, map(_encode_case, map(cases.get, case_ids)), strict=True)
+        insert_rows(self._db, "INSERT OR REPLACE INTO cases VALUES {}", 2, rows)

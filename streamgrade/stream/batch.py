@@ -4,7 +4,10 @@ Events take effect one at a time in the log's order, so where batches end change
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any
 
 from streamgrade.clock import now_micros
 from streamgrade.events.models import (
@@ -25,6 +28,10 @@ from streamgrade.store.log import BACKLOG_BATCH_EVENTS, BLOCK_EVENTS, StoredDama
 from streamgrade.store.log_records import Stored
 from streamgrade.store.rows import GRADE_STARTS, TrialRow, trial_row, under_facts
 from streamgrade.store.view import CaseState, Progress, View
+
+# As TrialRow._make, without its Python frame.
+_as_row: Callable[[Any], TrialRow] = partial(tuple.__new__, TrialRow)
+_BEYOND_LABEL = attrgetter(*(name for name in Facts.__struct_fields__ if name != "label"))
 
 
 def advance(view: View, up_to: int) -> int:
@@ -122,12 +129,14 @@ class _Batch:
                 self._open_incident(TrialRow(*row), outcome, stored)
 
     def _learn(self, case: CaseState, event: CaseOpened | CaseLabelled, stored: Stored) -> None:
-        before = [case.facts_for(set_version) for set_version in case.trials]
+        before = {}
+        for set_version in case.trials:
+            before[set_version] = case.facts_for(set_version)
         file_event(case, event, stored.position, self._grader)
-        for old, (set_version, numbers) in zip(before, case.trials.items(), strict=True):
+        for set_version, old in before.items():
             new = case.facts_for(set_version)
             if new != old:
-                for number in numbers:
+                for number in case.trials[set_version]:
                     self._regrade(case, number, old, new, stored)
 
     def _add_calls(self, case: CaseState, event: CallsAdded, stored: Stored) -> None:
@@ -148,11 +157,12 @@ class _Batch:
         """With `old is new`, it is the trial that has changed."""
         view, grader = self._view, self._grader
         stored = view.rows.get(number)
-        row, before = TrialRow._make(stored[:GRADE_STARTS]), stored[GRADE_STARTS:]
+        row, before = _as_row(stored[:GRADE_STARTS]), stored[GRADE_STARTS:]
         after = (old is not new and grader.regrade(before, old, new)) or grader.grade(
             view.whole(case, view.log.load(row.position, TrialRecorded)), new
         )
-        updated = under_facts(row, new, view.names)
+        is_moved = _BEYOND_LABEL(old) != _BEYOND_LABEL(new)
+        updated = under_facts(row, new, view.names) if is_moved else row
         view.rows.put(number, updated + after)
         if not row.monitored:
             return

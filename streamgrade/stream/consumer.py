@@ -84,6 +84,9 @@ class Consumer:
             if self._feed.has_history(number):
                 partition.note_whole_history()
             graded[number] = partition.step()
+            # Each file has a cache of its own, and all of them together would have no bound.
+            if graded[number] and len(self._partitions) > 1:
+                partition.release_memory()
         self.graded += sum(graded.values())
         self._is_idle = not any(graded.values())
         if self._is_live:

@@ -102,6 +102,10 @@ class LivePartition:
             self._outgoing.step()
         return self.lane.step()
 
+    def release_memory(self) -> None:
+        for lane in filter(None, (self.lane, self._outgoing)):
+            lane.view.release_memory()
+
     @property
     def is_caught_up(self) -> bool:
         served = self._outgoing.position if self._outgoing else 0

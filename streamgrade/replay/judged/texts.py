@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from streamgrade.events import jsontext
-from streamgrade.events.codec import own_schema
 from streamgrade.events.contents import Expected
 from streamgrade.events.digests import short_digest
-from streamgrade.events.models import Event, EventT, TextJudged, TextReviewed, TrialRecorded
+from streamgrade.events.models import EventT, TextJudged, TextReviewed, TrialRecorded
 from streamgrade.events.problems import BadEventError
 from streamgrade.grading.casefile import LabelParts
 from streamgrade.grading.config import MatchConfig
@@ -112,9 +111,8 @@ def _is_text(value: Any) -> bool:
 
 def events_in(history: Iterable[Stored], log: Log, model: type[EventT]) -> Iterator[EventT]:
     """Yield a case's readable events of one kind, and decode no others."""
-    header = own_schema(cast("type[Event]", model)).header
     for stored in history:
-        if stored.message.startswith(header):
+        if log.model_of(stored) is model:
             with suppress(BadEventError):
                 if isinstance(event := log.decode(stored), model):
                     yield event

@@ -1,7 +1,7 @@
 """Turning a partition's records into a log, as a consumer does and as a one-off copy."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from importlib.resources import files
@@ -19,9 +19,11 @@ from streamgrade.store.log_records import Bookmark, DeadLetter, Message
 from streamgrade.stream.kafka import topic
 from streamgrade.stream.kafka.clients import connect, explained
 from streamgrade.stream.kafka.confluent import SCHEMA_HEADER, Reframer, keep_schema
+from streamgrade.stream.kafka.placing import misplaced
 from streamgrade.stream.kafka.settings import KafkaSettings, load_settings
 from streamgrade.stream.kafka.target import Target
 
+_FETCH_BYTES = 7 * 1024 * 1024
 READER_OPTIONS = {
     # The offset is kept in the log, in the same transaction as the events.
     "enable_auto_commit": False,
@@ -30,11 +32,15 @@ READER_OPTIONS = {
     "isolation_level": "read_committed",
     "allow_auto_create_topics": False,
     "fetch_max_wait_ms": 100,
-    "fetch_max_bytes": 16 * 1024 * 1024,
+    # Equal, so that a backlog comes as large batches of one partition at a time.
+    "fetch_max_bytes": _FETCH_BYTES,
+    "max_partition_fetch_bytes": _FETCH_BYTES,
     "metrics_enabled": False,
 }
 _LOG_APPEND_TIME = 1
 _STALL_SECONDS = 60
+# As Message._make, without its Python frame.
+_as_message: Callable[[Any], Message] = partial(tuple.__new__, Message)
 
 
 class Copier:
@@ -54,23 +60,28 @@ class Copier:
         messages, refused, resent = [], [], []
         self.reframer.forget_refusals()
         for record in records:
-            message = _as_message(record, now)
-            if record.headers or not message.value.startswith(MARKER):
+            value = record.value or b""
+            published_at = record.timestamp * 1000
+            if not 0 < published_at < now:
+                published_at = now
+            if record.headers or not value.startswith(MARKER):
                 headers = dict(record.headers)
-                value = (headers.get(SCHEMA_HEADER) or b"") + message.value
+                value = (headers.get(SCHEMA_HEADER) or b"") + value
                 try:
-                    message = message._replace(value=self.reframer.reframed(value))
+                    value = self.reframer.reframed(value)
                 except BadEventError as error:
-                    refused.append(DeadLetter(message.received_at, None, str(error), value))
+                    refused.append(DeadLetter(published_at, None, str(error), value))
                     continue
                 if digest := headers.get(topic.RECOVERS_HEADER):
-                    resent.append((digest, DeadLetter(now, None, "", message.value)))
-            messages.append(message)
+                    resent.append((digest, DeadLetter(now, None, "", value)))
+            # The broker's clock gives every rebuild the same verdict; a producer's would not.
+            trusted_now = published_at if record.timestamp_type == _LOG_APPEND_TIME else now
+            messages.append(_as_message((value, published_at, trusted_now)))
         # The bookmark goes last, so that a crash on the way only has these records read again.
         if refused:
             log.add_dead_letter(*refused)
-        is_misplaced = partial(misplacement, records[0].partition if records else 0, partitions)
-        log.append_messages(messages, None if resent else bookmark, is_misplaced)
+        strays_among = partial(misplaced, records[0].partition if records else 0, partitions)
+        log.append_messages(messages, None if resent else bookmark, strays_among)
         if resent:
             log.remove_dead_letters(
                 digest
@@ -79,24 +90,6 @@ class Copier:
                 for digest in (original, copy.digest)
             )
             log.append_messages([], bookmark)
-
-
-def _as_message(record: Any, now: int) -> Message:
-    published_at = min(record.timestamp * 1000, now) if record.timestamp > 0 else now
-    # The broker's clock gives every rebuild the same verdict; a producer's can't be trusted.
-    trusted_now = published_at if record.timestamp_type == _LOG_APPEND_TIME else now
-    return Message(record.value or b"", published_at, trusted_now)
-
-
-def misplacement(partition: int, partitions: int, case_id: str) -> str | None:
-    home = topic.partition_of(case_id, partitions)
-    if home == partition:
-        return None
-    return (
-        f"it came in partition {partition}, but its case belongs in {home}. Key messages by case "
-        "id with murmur2 (librdkafka: partitioner=murmur2_random), then run "
-        "`streamgrade dead-letters --retry`"
-    )
 
 
 def partition_ends(target: Target) -> dict[int, int]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 
-from streamgrade.store.log import BATCH_EVENTS
+from streamgrade.store.log import BACKLOG_BATCH_EVENTS
 from streamgrade.stream.kafka.clients import connect
 from streamgrade.stream.kafka.copying import READER_OPTIONS
 from streamgrade.stream.kafka.settings import KafkaSettings
@@ -88,7 +88,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             time.sleep(0.1)
             return {}
         try:
-            polled = self._consumer.poll(wait_seconds * 1000, BATCH_EVENTS * 2)
+            polled = self._consumer.poll(wait_seconds * 1000, BACKLOG_BATCH_EVENTS)
         except errors.NoOffsetForPartitionError:
             # A new assignment whose listener has yet to run.
             return {}
