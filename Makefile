@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Python without the suffix, which the tools would not find by themselves.
 SCRIPTS := deploy/local/kafka deploy/local/notifications
 
-.PHONY: install demo test lint monitoring benchmark constraints
+.PHONY: install demo test faults lint monitoring benchmark constraints
 
 install: .venv/installed
 
@@ -12,6 +12,10 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)
+
+# Every schedule, write and kill. `make test` runs a sample of them.
+faults: install
+	STREAMGRADE_FAULTS=full $(BIN)/python -m pytest tests/faults $(ARGS)
 
 lint: install
 	$(BIN)/ruff check . $(SCRIPTS)

@@ -11,7 +11,13 @@ from streamgrade.store.locks import WRITER_PATIENCE_SECONDS
 _CACHE_KIB = 32 * 1024
 _CHECKPOINT_PAGES = 8000
 # Of an emptied file, or a changed byte in its schema or in a text. They have no code of their own.
-_SIGNS = ("no such table", "no such column", "unsupported file format", "Could not decode to UTF-8")
+_SIGNS = (
+    "malformed database",
+    "no such table",
+    "no such column",
+    "unsupported file format",
+    "Could not decode to UTF-8",
+)
 
 
 def connect(path: Path, synchronous: Literal["FULL", "NORMAL"]) -> sqlite3.Connection:
@@ -30,6 +36,10 @@ def connect(path: Path, synchronous: Literal["FULL", "NORMAL"]) -> sqlite3.Conne
     except sqlite3.Error:
         connection.close()
         raise
+    except UnicodeDecodeError:
+        # SQLite's complaint quotes the damaged bytes, and Python can't make a message of them.
+        connection.close()
+        raise sqlite3.DatabaseError("malformed database schema") from None
     return connection
 
 
