@@ -33,6 +33,8 @@ def connect(path: Path, synchronous: Literal["FULL", "NORMAL"]) -> sqlite3.Conne
         connection.execute("PRAGMA secure_delete = ON")
         connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
         connection.execute(f"PRAGMA journal_size_limit = {_CHECKPOINT_PAGES * 4096}")
+        # A damaged name of a column is found here, and not in whichever query returns it.
+        connection.execute("SELECT sql FROM sqlite_schema").fetchall()
     except sqlite3.Error:
         connection.close()
         raise

@@ -67,7 +67,7 @@ class StoredDamageError(BadEventError):
 
 
 def require_intact(stored: Stored) -> bytes:
-    if zlib.crc32(stored.message) != stored.checksum:
+    if type(stored.message) is not bytes or zlib.crc32(stored.message) != stored.checksum:
         raise StoredDamageError
     return stored.message
 
@@ -240,8 +240,14 @@ class Log(LogFile):
         with self._naming_damage(), closing(self._db.execute(query, values)) as rows:
             while size < BATCH_BYTES and (some := rows.fetchmany(_ROWS_AT_ONCE)):
                 batch += map(_as_stored, some)
-                size += sum(map(len, map(_MESSAGE, some)))
+                size += self._size_of(some)
         return batch
+
+    def _size_of(self, rows: Sequence[Any]) -> int:
+        try:
+            return sum(map(len, map(_MESSAGE, rows)))
+        except TypeError:
+            raise self.damaged("a row has no message") from None
 
     def decode_all(self, batch: Sequence[Stored]) -> list[Event | None]:
         """Return each event, or None where `decode` would say why not."""
@@ -353,7 +359,7 @@ class Log(LogFile):
             ):
                 for _, of_case in groupby(rows, _CASE_ID):
                     cases.append(history := sorted(map(_as_stored, of_case)))
-                    size += sum(map(len, map(_MESSAGE, history)))
+                    size += self._size_of(history)
                     if size >= _HISTORIES_BYTES:
                         break
             if not cases:

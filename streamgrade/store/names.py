@@ -36,7 +36,10 @@ class StoredNames(Names):
             self.by_number, self._numbers = [], {}
         query = "SELECT names FROM names WHERE number >= ? ORDER BY number"
         for (text,) in self._db.execute(query, (self._stored,)).fetchall():
-            self.number(tuple(json.loads(text)))
+            try:
+                self.number(tuple(json.loads(text)))
+            except (ValueError, TypeError):
+                raise sqlite3.DatabaseError("malformed database row") from None
         self._stored = len(self.by_number)
 
     def blank(self, numbers: Iterable[int]) -> None:

@@ -6,7 +6,7 @@ Events take effect one at a time in the log's order, so where batches end change
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, lt
 from typing import Any
 
 from streamgrade.clock import now_micros
@@ -64,9 +64,10 @@ def advance(view: View, up_to: int) -> int:
 
 
 def _note_losses(view: View, after: int, events: Sequence[Stored]) -> None:
-    up_to = events[-1].position
-    if up_to <= after:
+    positions = [after, *map(attrgetter("position"), events)]
+    if not all(map(lt, positions, positions[1:])):
         raise view.log.damaged("its events are out of order")
+    up_to = positions[-1]
     if (empty := up_to - after - len(events)) and empty != view.log.count_holes(after, up_to):
         for first, last in view.log.lost(after, up_to):
             reason = f"the log has lost positions {first} to {last}; run `streamgrade verify`"

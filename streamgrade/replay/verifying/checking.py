@@ -96,7 +96,8 @@ def _difference(path: Path, version: Version, log: Log, is_live: bool) -> str:
     except (*MISREAD, msgspec.DecodeError, DamagedEventError):
         return "It holds what no view should."
     except sqlite3.DatabaseError as error:
-        if not database.is_damage(error):
+        # The copy can only be read-only if the view's header says so.
+        if not (database.is_damage(error) or "readonly" in str(error)):
             raise
         return f"SQLite says: {database.sign_of(error)}."
     return f"It differs from the log in its {', '.join(parts)}." if parts else ""
