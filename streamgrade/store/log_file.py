@@ -151,7 +151,10 @@ class LogFile:
         return Bookmark(*rows[0]) if rows else None
 
     def erasing(self) -> Erasing:
-        return Erasing(*self._query("SELECT * FROM erasing")[0])
+        for row in self._query("SELECT noted + 0, removed + 0, is_scrubbed FROM erasing"):
+            if None not in row:
+                return Erasing(*row)
+        raise self.damaged("its note of erasures can't be read")
 
     def erased_among(self, case_ids: Collection[str]) -> set[str]:
         if not self.erasing().noted:
@@ -216,9 +219,11 @@ class LogFile:
             "SELECT number, version, position, incidents FROM handovers "
             "ORDER BY number DESC LIMIT 1"
         ):
-            return Handover(
-                number, version, position, [Incident(**i) for i in json.loads(incidents)]
-            )
+            try:
+                carried = [Incident(**incident) for incident in json.loads(incidents)]
+                return Handover(number, version, int(position), carried)
+            except (ValueError, TypeError):
+                raise self.damaged("its note of the last switch can't be read") from None
         return None
 
     def add_handover(self, version: str, position: int, incidents: list[Incident]) -> Handover:

@@ -18,6 +18,7 @@ from faults.victims import command, record, running, status_of
 from support.processes import wait_until
 
 KILLED = -signal.SIGKILL
+CLIENT = httpx.Client(trust_env=False, timeout=60, headers={"Connection": "close"})
 
 
 def url_of(server):
@@ -33,11 +34,10 @@ def url_of(server):
 def post_each(url, records):
     """Return those that were acknowledged."""
     acknowledged = []
-    with httpx.Client(trust_env=False, timeout=60) as client:
+    with suppress(httpx.TransportError):
         for each in records if url else ():
-            with suppress(httpx.TransportError):
-                client.post(f"{url}/v1/records", content=json.dumps(each)).raise_for_status()
-                acknowledged.append(each)
+            CLIENT.post(f"{url}/v1/records", content=json.dumps(each)).raise_for_status()
+            acknowledged.append(each)
     return acknowledged
 
 
@@ -58,7 +58,7 @@ def kill_serve(cli, reference, records, death):
         acknowledged = post_each(url_of(server), records)
         is_cut_short = acknowledged != records
     assert in_log(cli.store, acknowledged) == acknowledged
-    cli.ingest(*records[len(acknowledged) :], *records[:1])
+    cli.ingest(*records[max(0, len(acknowledged) - 1) :])
     reference.take(records)
     assert server.exitcode == KILLED
     return KILLED if is_cut_short else 0
