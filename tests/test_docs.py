@@ -63,6 +63,7 @@ def run_examples(page, folder):
         ("docs/audit.md", ["need a label", "Audited precision", "rests on the audit"]),
         ("docs/curate.md", ["A label overruled", "queries to [e-mail]", "starter-2: 113 cases"]),
         ("docs/review.md", ["1 open incident", "pay-1"]),
+        ("docs/failures.md", ["view-missing", "exit status 1", "Repaired.", "Restored"]),
         ("docs/tables.md", ["2 labels. Stored 2"]),
         ("docs/plugins.md", ["Passed: 50.0% (1/2)"]),
         ("docs/records.md", ["1/1 missed-match"]),

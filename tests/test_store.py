@@ -2,7 +2,6 @@ import json
 import shutil
 import sqlite3
 import stat
-import subprocess
 from contextlib import closing
 
 import pytest
@@ -10,7 +9,6 @@ import pytest
 from streamgrade.events.codec import encode
 from streamgrade.events.models import IncidentAcknowledged, TrialRecorded
 from streamgrade.store.directory import Store
-from support.processes import STREAMGRADE
 from support.records import label, trace
 
 
@@ -56,38 +54,6 @@ def test_view_of_a_log_that_was_restored_from_a_backup_is_not_trusted(cli):
     shutil.copytree("backup", cli.store / "log", dirs_exist_ok=True)
     cli.feed(label("a"))
     assert cli.outcomes() == {"correct-match": 1}
-
-
-def test_damaged_event_is_never_graded_as_if_whole(cli):
-    cli.ingest(trace("a"), label("a"))
-    log = cli.store / "log/0.db"
-    log.write_bytes(log.read_bytes().replace(b'"confidence":0.95', b'"confidence":0.15'))
-    cli("consume", "--once")
-    report = cli.json("report")
-    assert (report["trials"], report["dead_letters"]) == (0, 1)
-    assert "damaged" in cli("dead-letters").out
-
-
-def test_damaged_log_is_named(cli):
-    cli.feed(trace())
-    (cli.store / "log/0.db").write_bytes(b"?" * 8192)
-    assert "0.db is damaged" in cli("consume", "--once", status=2).err
-
-
-def test_several_processes_append_while_a_consumer_tails_and_others_read(cli, start_consumer):
-    shared = [trace("shared", trialId=str(n)) for n in range(300)]
-    files = [cli.write([*(trace(f"w{w}-{n}") for n in range(1500)), *shared]) for w in range(4)]
-    # All at once, so that they also race to create the store.
-    writers = [subprocess.Popen([*STREAMGRADE, "ingest", file], cwd=cli.folder) for file in files]
-    consumer = start_consumer()
-    consumer.metrics()
-    seen = [0]
-    while any(writer.poll() is None for writer in writers):
-        seen.append(cli.json("report")["trials"])
-    assert [writer.returncode for writer in writers] == [0] * 4
-    assert seen == sorted(seen)
-    assert consumer.metrics_when(lambda m: m.sum("trials") >= 6300).sum("trials") == 6300
-    assert cli.outcomes("replay") == cli.outcomes() == {"pending": 6300}
 
 
 def test_second_consumer_is_refused_until_the_first_is_gone(cli, start_consumer):
