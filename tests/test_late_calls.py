@@ -8,9 +8,10 @@ import pytest
 from streamgrade.clock import now_micros
 from streamgrade.events.codec import encode
 from streamgrade.events.late_calls import with_late_calls
-from streamgrade.events.models import CallsAdded, TrialRecorded
+from streamgrade.events.models import Amendment, CallsAdded, TrialRecorded, TrialSuperseded
 from streamgrade.events.times import DAY
 from streamgrade.intake.records import Defaults, convert
+from streamgrade.store.log import Log
 from support.messages import append_raw
 from support.records import case, label, payment, trace
 
@@ -21,7 +22,7 @@ def late(name="write_off", **fields):
 
 
 def message(sent):
-    if isinstance(sent, CallsAdded):
+    if isinstance(sent, Amendment):
         return encode(sent).message
     return convert(json.dumps(sent), Defaults(now_micros())).entry.message
 
@@ -83,6 +84,29 @@ def test_further_late_call_leaves_an_acknowledged_incident_closed(cli):
     cli("ack", "--all")
     feed(cli, late("get_customer"))
     assert incidents(cli) == []
+
+
+def test_many_late_calls_are_not_each_read_again(cli, monkeypatch):
+    loads, load = [], Log.load
+    monkeypatch.setattr(Log, "load", lambda *given: loads.append(1) or load(*given))
+    names = ["get_customer"] * 100 + ["write_off"] * 100
+    feed(cli, trace(trialId="t"), *(late(name, id=str(n)) for n, name in enumerate(names)))
+    assert 100 < len(loads) < 200
+    assert cli.outcomes() == {"forbidden": 1}
+
+
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("at_once", [True, False])
+def test_superseded_trial_leaves_every_count_in_any_order(cli, place, at_once):
+    sent = [trace(trialId="t", latencyMs=5), late(), trace(trialId="other"), label(invoice="INV-2")]
+    sent.insert(place, TrialSuperseded(id="t", case_id="c", at=now_micros(), trial_id="t"))
+    for batch in [sent] if at_once else [[one] for one in sent]:
+        feed(cli, *batch)
+    assert cli.outcomes() == cli.outcomes("replay", "--since", "1h") == {"wrong-match-auto": 1}
+    other_tools = cli.config("allowed_tools: [write_off]")
+    assert cli.outcomes("replay", "--config", other_tools) == {"wrong-match-auto": 1}
+    assert incidents(cli) == [("other", "wrong-match-auto")]
+    assert "trial t: superseded" in cli("show", "c").out
 
 
 def test_late_call_that_the_trial_holds_is_not_added_again():

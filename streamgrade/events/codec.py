@@ -26,6 +26,7 @@ from streamgrade.events.models import (
     TextJudged,
     TextReviewed,
     TrialRecorded,
+    TrialSuperseded,
     unchecked,
     validator_of,
 )
@@ -49,6 +50,7 @@ SCHEMA_FILES: dict[type[Event], str] = {
     CaseDrawn: "case_drawn.avsc",
     TextJudged: "text_judged.avsc",
     TextReviewed: "text_reviewed.avsc",
+    TrialSuperseded: "trial_superseded.avsc",
 }
 
 

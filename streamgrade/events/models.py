@@ -77,16 +77,23 @@ class TrialRecorded(BaseEvent):
         return trial_identity(self.run, self.id)
 
 
-class CallsAdded(BaseEvent):
+class Amendment(BaseEvent):
     run: Name = "default"
     trial_id: Name
-    calls: list[ToolCall]
 
     def identity(self) -> int:
-        return identity_of("CallsAdded", self.run, self.trial_id, self.id)
+        return identity_of(type(self).__name__, self.run, self.trial_id, self.id)
 
     def trial_identity(self) -> int:
         return trial_identity(self.run, self.trial_id)
+
+
+class CallsAdded(Amendment):
+    calls: list[ToolCall]
+
+
+class TrialSuperseded(Amendment):
+    pass
 
 
 class CaseLabelled(BaseEvent):
@@ -181,6 +188,7 @@ Event = (
     | CaseDrawn
     | TextJudged
     | TextReviewed
+    | TrialSuperseded
 )
 EventT = TypeVar("EventT", bound=Event)
 

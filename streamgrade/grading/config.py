@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PlainSerializer, WrapValidator, field_validator
@@ -94,6 +94,14 @@ def parse_config(settings: Any) -> Config:
 def reads_same_labels(one: Config, other: Config) -> bool:
     """Whether both can grade one store. A plug-in reads labels of any kind."""
     return {one.task, other.task} != set(_TASKS)
+
+
+def calls_that_matter(config: Config) -> Callable[[str, str], bool]:
+    """Return whether a call, by its tool and the reason for any refusal, can change a grade."""
+    if isinstance(config, MatchConfig):
+        allowed = config.allowed_tools
+        return lambda tool, refusal: tool not in allowed or bool(refusal)
+    return lambda tool, refusal: isinstance(config, PluginConfig)
 
 
 def config_differences(old: Config, new: Config) -> list[tuple[str, Any, Any]]:

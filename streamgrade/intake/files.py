@@ -48,11 +48,14 @@ def is_too_large(text: str) -> bool:
 
 def is_trace_export(source: Source) -> bool:
     """Whether the file holds OTLP requests, and not records."""
-    if source.records is not None:
-        return False
+    return source.records is None and bool(re.match(_OTLP_START, first_marks(source)))
+
+
+def first_marks(source: Source) -> str:
+    """Return how the file starts, without its white space."""
     head = source.head()
     start = head.decode(source.encoding or json.detect_encoding(head), "ignore")
-    return bool(re.match(_OTLP_START, re.sub(f"[{_BLANK}]", "", start)))
+    return re.sub(f"[{_BLANK}]", "", start)
 
 
 def read_records(source: Source, max_bytes: int = MAX_RECORD_BYTES) -> Iterator[tuple[int, str]]:

@@ -17,6 +17,7 @@ from streamgrade.events.models import (
     Event,
     IncidentAcknowledged,
     TrialRecorded,
+    TrialSuperseded,
 )
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.events.times import format_time
@@ -26,10 +27,15 @@ from streamgrade.grading.task import file_event
 from streamgrade.store.incidents import Incident, State
 from streamgrade.store.view import View
 
+SUPERSEDED = (
+    "superseded",
+    "It was part of a run that is now recorded whole, so it is not counted.",
+)
 _KINDS = {
     CaseOpened: "case",
     TrialRecorded: "trial",
     CallsAdded: "late calls",
+    TrialSuperseded: "supersession",
     CaseLabelled: "label",
     IncidentAcknowledged: "acknowledgement",
     AuditOpened: "audit",
@@ -93,6 +99,7 @@ def case_story(views: Sequence[View], case_id: str) -> dict[str, Any]:
     trials = []
     is_judged = False
     late_calls: dict[int, list[CallsAdded]] = {}
+    superseded = set()
     for stored in history:
         try:
             event = view.log.decode(stored)
@@ -110,10 +117,14 @@ def case_story(views: Sequence[View], case_id: str) -> dict[str, Any]:
             trials.append((stored.position, event, events[-1]))
         elif isinstance(event, CallsAdded):
             late_calls.setdefault(event.trial_identity(), []).append(event)
+        elif isinstance(event, TrialSuperseded):
+            superseded.add(event.trial_identity())
     for position, recorded, record in trials:
         trial = with_late_calls(recorded, late_calls.get(recorded.identity(), ()))
         facts = case.facts_for(trial.set_version)
         record["outcome"], record["reason"] = view.grader.explain(trial, facts)
+        if recorded.identity() in superseded:
+            record["outcome"], record["reason"] = SUPERSEDED
         record["category"] = facts.category
         record["incidents"] = view.incidents.states_of(position)
     if is_judged:

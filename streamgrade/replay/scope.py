@@ -4,7 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from streamgrade.events.late_calls import with_late_calls
-from streamgrade.events.models import CallsAdded, CaseLabelled, CaseOpened, TrialRecorded, unchecked
+from streamgrade.events.models import (
+    CallsAdded,
+    CaseLabelled,
+    CaseOpened,
+    TrialRecorded,
+    TrialSuperseded,
+    unchecked,
+)
 from streamgrade.events.problems import BadEventError
 from streamgrade.grading.casefile import CaseFile
 from streamgrade.grading.config import Config, MatchConfig
@@ -53,6 +60,7 @@ class CaseReader:
         """Return the case's file, and its selected trials with their positions."""
         case, trials, later_openings = CaseFile(), [], []
         late_calls: dict[int, list[CallsAdded]] = {}
+        superseded = []
         self._openings = {}
         for stored in history:
             try:
@@ -68,8 +76,12 @@ class CaseReader:
                     file_event(case, event, stored.position, self.grader)
                 elif type(event) is CallsAdded:
                     late_calls.setdefault(event.trial_identity(), []).append(event)
+                elif type(event) is TrialSuperseded:
+                    superseded.append(event.trial_identity())
             except BadEventError:
                 self.unreadable += 1
+        if superseded:
+            trials = [(at, trial) for at, trial in trials if trial.identity() not in superseded]
         if late_calls:
             trials = [
                 (at, with_late_calls(t, late_calls.get(t.identity(), ()))) for at, t in trials

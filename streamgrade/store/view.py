@@ -59,6 +59,8 @@ class CaseState(CaseFile, array_like=True, gc=False):
     trials: dict[str, list[int]] = msgspec.field(default_factory=dict)
     # Where the log has late calls, by their trial's identity. Few cases have any.
     late_calls: dict[int, list[int]] | None = None
+    # The identities of trials that don't count.
+    superseded: list[int] | None = None
 
 
 _decode_case = msgspec.msgpack.Decoder(CaseState).decode

@@ -11,16 +11,20 @@ from typing import Any
 
 from streamgrade.clock import now_micros
 from streamgrade.events.models import (
+    Amendment,
     CallsAdded,
     CaseLabelled,
     CaseOpened,
     Event,
     IncidentAcknowledged,
     TrialRecorded,
+    TrialSuperseded,
     trial_identity,
 )
 from streamgrade.events.problems import BadEventError
 from streamgrade.grading.casefile import Facts
+from streamgrade.grading.config import calls_that_matter
+from streamgrade.grading.match.rules import FORBIDDEN
 from streamgrade.grading.task import file_event
 from streamgrade.progress import progress_bar
 from streamgrade.store.incidents import Incident
@@ -50,6 +54,9 @@ def advance(view: View, up_to: int) -> int:
             view.names.flush()
             changes = view.rows.flush(view.grader.is_pending)
             view.tallies.apply(changes, view.grader.tally_codes, now)
+            if batch.superseded_rows:
+                removed = view.rows.remove(batch.superseded_rows, view.grader.is_pending)
+                view.tallies.remove(removed, view.grader.tally_codes, now)
             last = events[-1]
             view.save_progress(
                 progress._replace(
@@ -85,6 +92,7 @@ class _Batch:
         self.cases = view.load_cases({stored.case_id for stored in events})
         self.known = progress.cases
         self.last_label_at = progress.last_label_at
+        self.superseded_rows: list[int] = []
         self._events = events
         self._view = view
         self._grader = view.grader
@@ -115,8 +123,12 @@ class _Batch:
             self._acknowledge(event)
         elif type(event) is CallsAdded:
             self._add_calls(case, event, stored)
+        elif type(event) is TrialSuperseded:
+            self._supersede(case, event)
 
     def _add_trial(self, case: CaseState, trial: TrialRecorded, stored: Stored) -> None:
+        if case.superseded and trial.identity() in case.superseded:
+            return
         facts = case.facts_for(trial.set_version)
         grade = self._grader.grade(
             self._view.whole(case, trial) if case.late_calls else trial, facts
@@ -143,16 +155,37 @@ class _Batch:
     def _add_calls(self, case: CaseState, event: CallsAdded, stored: Stored) -> None:
         case.late_calls = case.late_calls or {}
         case.late_calls.setdefault(event.trial_identity(), []).append(stored.position)
-        trial = self._view.log.find(event.case_id, event.trial_identity())
-        if trial is None:
+        # A regrade reads all of the trial's late calls, so most must go without one.
+        may_matter = calls_that_matter(self._view.config)
+        if not any(may_matter(call["name"], call["rejected_by_policy"]) for call in event.calls):
             return
-        rows = self._view.rows
-        # A trial that is further on in the log has no row yet, and will find these calls itself.
-        for set_version, numbers in case.trials.items():
-            place = bisect_left(numbers, trial.position, key=lambda number: rows.get(number)[0])
-            if place < len(numbers) and rows.get(numbers[place])[0] == trial.position:
+        if found := self._row_of(case, event):
+            set_version, number = found
+            grade = self._view.rows.get(number)[GRADE_STARTS:]
+            is_match = self._view.config.task == "match"
+            if not (is_match and FORBIDDEN in self._grader.incident_outcomes(grade)):
                 facts = case.facts_for(set_version)
-                self._regrade(case, numbers[place], facts, facts, stored)
+                self._regrade(case, number, facts, facts, stored)
+
+    def _supersede(self, case: CaseState, event: TrialSuperseded) -> None:
+        case.superseded = [*(case.superseded or ()), event.trial_identity()]
+        if found := self._row_of(case, event):
+            set_version, number = found
+            case.trials[set_version].remove(number)
+            self.superseded_rows.append(number)
+            position = self._view.rows.get(number)[0]
+            for outcome in self._view.incidents.states_of(position):
+                self._view.incidents.close(position, outcome)
+
+    def _row_of(self, case: CaseState, event: Amendment) -> tuple[str, int] | None:
+        """A trial that is further on in the log has no row yet, and will find the event itself."""
+        rows = self._view.rows
+        if trial := self._view.log.find(event.case_id, event.trial_identity()):
+            for set_version, numbers in case.trials.items():
+                place = bisect_left(numbers, trial.position, key=lambda number: rows.get(number)[0])
+                if place < len(numbers) and rows.get(numbers[place])[0] == trial.position:
+                    return set_version, numbers[place]
+        return None
 
     def _regrade(self, case: CaseState, number: int, old: Facts, new: Facts, cause: Stored) -> None:
         """With `old is new`, it is the trial that has changed."""

@@ -10,7 +10,7 @@ import pytest
 from streamgrade.clock import now_micros
 from streamgrade.events.codec import Decoder
 from streamgrade.events.late_calls import with_late_calls
-from streamgrade.events.models import CallsAdded
+from streamgrade.events.models import CallsAdded, TrialRecorded, TrialSuperseded
 from streamgrade.events.times import SECOND
 from streamgrade.grading.config import parse_config
 from streamgrade.intake.otlp.assembling import Rules, suspicion_under
@@ -60,13 +60,14 @@ class Desk:
         for event in self.events:
             if isinstance(event, CallsAdded):
                 late[event.case_id, event.trial_identity()].append(event)
+        gone = [(e.case_id, e.trial_id) for e in self.events if isinstance(e, TrialSuperseded)]
         trials = [
             with_late_calls(event, late.pop((event.case_id, event.identity()), ()))
             for event in self.events
-            if not isinstance(event, CallsAdded)
+            if isinstance(event, TrialRecorded)
         ]
         assert not late
-        return trials
+        return [trial for trial in trials if (trial.case_id, trial.id) not in gone]
 
     def summary(self):
         """Return each trial's case, its tools, and whether it has the answer."""
@@ -158,6 +159,14 @@ def test_any_order_and_any_resend_give_the_same_trials(desk, shape):
         assert desk.wait(2 * DAYS).summary() == expected, order
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_spans_that_each_outlast_the_wait_leave_no_trial_too_many(desk, shape):
+    spans, expected = SHAPES[shape]
+    for one in reversed(spans):
+        desk.send(one).wait(6 * MINUTES)
+    assert desk.wait(2 * DAYS).summary() == expected
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_no_forbidden_call_is_lost_whatever_is_missing_or_late(desk, seed):
     rng = random.Random(seed)
@@ -208,10 +217,20 @@ def test_run_that_never_ends_keeps_its_calls_after_a_day(desk):
     assert "1 spans whose run never came" in desk.reasons()
 
 
-def test_forbidden_call_does_not_wait_for_its_run_and_then_counts_against_it(desk):
-    desk.send(tool(2, 1, "write_off")).wait(5 * MINUTES)
+def test_forbidden_call_does_not_wait_for_its_run_and_then_counts_once_against_it(desk):
+    desk.send(tool(2, 1, "write_off", '{"id": 7}')).wait(5 * MINUTES)
     assert desk.summary() == [(NAMELESS, ["write_off"], False)]
-    assert desk.send(agent(1)).summary()[0] == ("c", ["write_off"], True)
+    assert desk.send(agent(1)).summary() == [("c", ["write_off"], True)]
+    assert desk.trials()[0].calls[0]["args"] == '{"id":7}'
+
+
+@pytest.mark.parametrize("sign", [{"flags": 0x301}, {"kind": 2}, {"kind": "SPAN_KIND_CONSUMER"}])
+def test_run_that_another_service_called_does_not_wait_for_its_caller(desk, sign):
+    desk.send(tool(4, 3), agent(3, 2), span(2, 1, **sign)).wait(10)
+    assert desk.summary() == [("c", ["search_invoices"], True)]
+    desk.send(agent(1, says=False)).wait(10)
+    assert desk.summary() == [("c", ["search_invoices"], True)]
+    assert desk.trials()[0].id == f"{TRACE}-{1:016x}"
 
 
 def test_agent_that_never_stops_does_not_put_its_forbidden_call_off(desk):
@@ -230,7 +249,7 @@ def test_steps_of_a_long_run_are_no_trials_but_cases_of_a_long_job_are(desk):
 
 def test_run_that_outlasts_the_wait_still_has_its_steps_calls(desk):
     desk.send(agent(2, 1, None), tool(3, 2, "write_off")).wait(6 * MINUTES)
-    assert desk.send(agent(1)).summary()[0] == ("c", ["write_off"], True)
+    assert desk.send(agent(1)).summary() == [("c", ["write_off"], True)]
 
 
 def test_downtime_does_not_count_as_waiting(desk):

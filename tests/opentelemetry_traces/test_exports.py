@@ -57,6 +57,24 @@ def test_file_that_has_grown_adds_its_late_call(cli):
     assert "Stored 0" in cli.ingest(*first, options=["--run", "r"]).out
     cli.feed(*first, export(tool(3, 1, "write_off")), options=["--run", "r"])
     assert cli.outcomes("report", "--run", "r") == {"forbidden": 1}
+    assert cli.json("dead-letters") == []
+
+
+@pytest.mark.parametrize("sizes", [(2, 3), (3, 2)])
+def test_file_that_was_cut_after_a_forbidden_call_and_is_then_whole_gives_one_trial(cli, sizes):
+    requests = [export(tool(3, 1, "write_off")), export(tool(2, 1)), export(agent(1))]
+    for size in sizes:
+        cli.feed(*requests[:size])
+    assert cli.outcomes() == cli.outcomes("replay") == {"forbidden": 1}
+    assert [incident["case"] for incident in cli.json("incidents")] == ["c"]
+    assert cli.json("dead-letters") == []
+
+
+def test_forbidden_call_counts_if_its_file_comes_later_and_is_named_first(cli):
+    run, call = cli.write([export(agent(1))]), cli.write([export(tool(2, 1, "write_off"))])
+    cli("ingest", run)
+    cli("ingest", call, run)
+    assert cli.outcomes("replay") == {"forbidden": 1}
 
 
 def test_file_that_ends_within_runs_keeps_only_the_forbidden_one(cli):

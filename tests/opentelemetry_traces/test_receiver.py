@@ -20,7 +20,7 @@ from streamgrade.web.span_receiver import Receiver
 from streamgrade.web.writer import Writer
 from support.processes import wait_until
 from support.records import escalation, label, match
-from support.spans import agent, export, messages, span, tool
+from support.spans import TRACE, agent, export, messages, span, tool
 
 # Each run's case, its calls with the reason for any refusal, and its answer.
 RUNS = [
@@ -116,12 +116,23 @@ def test_spans_survive_a_kill_and_a_late_forbidden_call_opens_an_incident(cli, s
     assert [incident["outcome"] for incident in cli.json("incidents")] == ["forbidden"]
 
 
-def test_forbidden_call_whose_root_never_comes_is_graded_and_counted(cli, start_server):
-    server = start_server("--otlp-config", cli.config("wait_seconds: 0.1"))
+def test_forbidden_call_whose_root_is_late_pages_at_once_and_counts_once(
+    cli, start_server, start_consumer
+):
+    server, consumer = (
+        start_server("--otlp-config", cli.config("wait_seconds: 0.1")),
+        start_consumer(),
+    )
     post(server, tool(2, 1, "write_off"))
-    wait_until(lambda: cli.outcomes("replay") == {"forbidden": 1})
+    consumer.metrics_when(lambda metrics: metrics.sum("open_incidents"))
     assert "whose run never came" in cli("dead-letters").err
     wait_until(lambda: "whose run never came" in server.output)
+
+    post(server, agent(1, attributes={"streamgrade.run": "named"}))
+    metrics = consumer.metrics_when(lambda metrics: metrics.sum("trials", run="named"))
+    assert metrics.by("run", "trials") == metrics.by("run", "open_incidents") == {"named": 1}
+    assert metrics.by("run", "window_trials", window="1h") == {"named": 1}
+    assert "superseded" in server.client.get("/case", params={"id": f"trace-{TRACE}"}).text
 
 
 def test_erase_reaches_the_spans_that_a_running_server_holds(cli, start_server):

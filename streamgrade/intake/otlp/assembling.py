@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from streamgrade.events.codec import Entry
 from streamgrade.events.times import DAY, SECOND
-from streamgrade.grading.config import Config, MatchConfig
-from streamgrade.grading.plugin.config import PluginConfig
-from streamgrade.intake.otlp.entries import Draft, late_entries, trial_entries
+from streamgrade.grading.config import Config, calls_that_matter
+from streamgrade.intake.otlp.entries import Draft, late_entries, superseding_entry, trial_entries
 from streamgrade.intake.otlp.mapping import Mapping
 from streamgrade.intake.otlp.spans import ERASED, Kind, Span, TrialKey, Unmapped
 from streamgrade.intake.otlp.tree import Node, grow
@@ -21,6 +20,8 @@ KEEP = DAY
 KEEP_UNRELATED = 3600 * SECOND
 # Twice the time between an SDK's batches.
 _SETTLE = 10 * SECOND
+# Of one trace in a file: how many spans may be gone through again, for its earlier copies.
+_REREAD_SPANS = 100_000
 
 NO_CASE = "a run has no case id, so its case is named after its trace; set {}"
 SKIPPED = "a run with no case id and no tool call was left out; set {}"
@@ -41,10 +42,8 @@ class Rules(NamedTuple):
 
 
 def suspicion_under(config: Config) -> Callable[[Span], bool]:
-    if isinstance(config, MatchConfig):
-        allowed = frozenset(config.allowed_tools)
-        return lambda call: call.tool not in allowed or bool(call.rejected_by_policy)
-    return lambda call: isinstance(config, PluginConfig)
+    matters = calls_that_matter(config)
+    return lambda call: matters(call.tool, call.rejected_by_policy)
 
 
 @dataclass
@@ -56,12 +55,40 @@ class Harvest:
 
 def assemble(trace_id: str, spans: Sequence[Span], rules: Rules, into: Harvest) -> int | None:
     """Add what is ready, and mark it in the spans. Return when to look again; None for never."""
-    return _Assembly(trace_id, spans, rules, into).run()
+    earlier = _trials_of_earlier_copies(trace_id, spans, rules) if rules.is_all else _trials(spans)
+    due = _Assembly(trace_id, spans, rules, into).run()
+    # Last, so that a call is in its new trial before the old one goes.
+    for key in sorted(earlier and earlier - _trials(spans)):
+        if key.case_id != ERASED:
+            into.entries.append(superseding_entry(key, rules.defaults.now))
+    return due
+
+
+def _trials(spans: Sequence[Span]) -> set[TrialKey]:
+    return {span.trial for span in spans if span.trial}
+
+
+def _trials_of_earlier_copies(trace_id: str, spans: Sequence[Span], rules: Rules) -> set[TrialKey]:
+    """A file that ended after a forbidden call, and before its run, gave a trial for that call."""
+    found: set[TrialKey] = set()
+    if since := _alarming_since([span for span in spans if span.kind is Kind.TOOL], rules):
+        ends = sorted({span.arrived for span in spans if span.arrived >= since})[:-1]
+        for end in ends[: 1 + _REREAD_SPANS // len(spans)]:
+            copies = [replace(span) for span in spans if span.arrived <= end]
+            _Assembly(trace_id, copies, rules, Harvest()).run()
+            found |= _trials(copies)
+    return found
+
+
+def _alarming_since(calls: list[Span], rules: Rules) -> int | None:
+    """When the first call that may be forbidden came. No later span puts its trial off."""
+    return min((call.arrived for call in calls if rules.may_be_forbidden(call)), default=None)
 
 
 class _Assembly:
     def __init__(self, trace_id: str, spans: Sequence[Span], rules: Rules, into: Harvest) -> None:
         self._trace_id = trace_id
+        self._nameless = f"trace-{trace_id}"
         self._rules = rules
         self._harvest = into
         self._nodes = grow(spans)
@@ -80,7 +107,7 @@ class _Assembly:
         strays: dict[tuple[str, str], list[Node]] = defaultdict(list)
         for node in self._nodes:
             if node.run and node.run.is_container and node.span.kind is not Kind.TOOL:
-                node.span.finish()
+                node.span.is_done = True
             elif node.span.kind >= Kind.MODEL and (not node.run or node.run.is_container):
                 strays[node.top.parent, node.case_id].append(node)
         by_case: dict[str, list[Node]] = defaultdict(list)
@@ -91,11 +118,14 @@ class _Assembly:
                 self._place(unplaced, by_case[case_id] if case_id else self._runs)
         for run in self._runs:
             self._take_run(run)
+        for node in self._nodes:
+            if (node.span.is_done or node.span.trial) and node.is_settled:
+                node.span.drop_content()
 
         is_related = self._runs or any(n.case_id or n.span.kind is Kind.TOOL for n in self._nodes)
         newest, first = self._newest, self._nodes[0].span
         if not (is_related or strays or first.is_done) and self._is_past(newest, self._wait):
-            first.finish()
+            first.is_done = True
             self._harvest.unmapped[UNRELATED] += 1
         self._is_past(newest, KEEP if is_related else KEEP_UNRELATED)
         return min(self._alarms, default=None)
@@ -109,35 +139,41 @@ class _Assembly:
         self._alarms.append(end)
         return False
 
-    def _alarming_since(self, calls: list[Span]) -> int | None:
-        """When the first call that may be forbidden came. No later span puts its trial off."""
-        return min((c.arrived for c in calls if self._rules.may_be_forbidden(c)), default=None)
-
     def _take_run(self, run: Node) -> None:
         own, members = run.span, [node.span for node in run.members]
         tools = [span for span in members if span.kind is Kind.TOOL]
-        calls = [span for span in tools if not own.trial or span.trial != own.trial]
-        if own.trial:
-            self._add_late(own.trial, calls)
-        elif (own.is_done and not calls) or not self._is_ready(run, members, calls):
+        # Its case may have been named since.
+        is_renamed = run.case_id and own.trial and own.trial.case_id == self._nameless
+        made = None if is_renamed else own.trial
+        calls = [span for span in tools if not made or span.trial != made]
+        has_news = not own.is_done or calls or (own.content and run.case_id)
+        if made:
+            self._add_late(made, calls)
+        elif not has_news:
+            return
+        elif not self._is_ready(run, members, calls):
+            run.is_waiting = True
             return
         elif (case_id := run.case_id or _sole_case(members)) or calls:
             output = own.content or (_last_output(members) if own.error is None else "")
             own.trial = self._add_trial(run, case_id, output, members)
-            if self._rules.is_all:
-                # An earlier copy of the file may have ended before these, and its trial stands.
-                self._add_late(own.trial, [call for call in calls if call.arrived > own.arrived])
         else:
             self._harvest.unmapped[SKIPPED.format(self._rules.mapping.case_id[0])] += 1
-        for span in calls:
-            span.trial = own.trial
+        for span in members:
+            if own.trial and (span.trial or span.kind is Kind.TOOL):
+                span.trial = own.trial
         _finish([own, *members])
 
     def _is_ready(self, run: Node, members: list[Span], calls: list[Span]) -> bool:
         if run.is_self_contained:
             return True
-        own, alarming = run.span, self._alarming_since(calls)
-        if run.top.parent:
+        own, alarming = run.span, _alarming_since(calls, self._rules)
+        has_case = run.case_id or _sole_case(members)
+        if run.top.parent and run.top.is_entry and has_case:
+            # Its caller is another service, which most often exports elsewhere.
+            if not self._is_past(own.arrived, self._settle):
+                return False
+        elif run.top.parent:
             # It may be a step of an agent that is still at work, unless it is one case of many.
             is_in_job = run.case_id and len(self._cases_under[run.top.parent]) > 1
             since = own.arrived if is_in_job else self._newest
@@ -145,7 +181,6 @@ class _Assembly:
                 return False
         if run.case_id and (own.content or own.error is not None):
             return True
-        has_case = run.case_id or _sole_case(members)
         is_gradable = (own.content or _last_output(members)) if has_case else calls
         newest = max(span.arrived for span in (own, *members))
         return self._is_past(newest, self._settle if is_gradable or alarming else self._wait)
@@ -154,11 +189,13 @@ class _Assembly:
         """Deal with the tool and model spans, of one case and one branch, that are in no run."""
         first, spans = strays[0], [node.span for node in strays]
         calls = [span for span in spans if span.kind is Kind.TOOL]
-        has_ended, alarming = first.top.is_entry, self._alarming_since(calls)
+        has_ended, alarming = first.top.is_entry, _alarming_since(calls, self._rules)
         since = alarming or max(span.arrived for span in spans)
         if len(runs) == 1 and calls and self._belong_to(runs[0], first, calls[0], since):
             runs[0].members += (node for node in strays if node.span.kind is Kind.TOOL)
-            _finish(span for span in spans if span.kind is Kind.MODEL)
+            for span in spans:
+                if span.kind is Kind.MODEL:
+                    span.is_done, span.trial = True, None
         elif stand_in := next((span.trial for span in spans if span.trial), None):
             self._add_late(stand_in, [call for call in calls if not call.trial])
             _lend(spans, stand_in)
@@ -198,7 +235,7 @@ class _Assembly:
         # What a whole job cost is not what each of its runs did.
         labels |= own.resource_labels | run.labels | {"cost_usd": own.labels.get("cost_usd")}
         key = TrialKey(
-            case_id or f"trace-{self._trace_id}",
+            case_id or self._nameless,
             labels.pop("run", rules.defaults.run),
             f"{self._trace_id}-{own.id}",
         )
@@ -209,6 +246,13 @@ class _Assembly:
         if not output and own.error is None:
             unmapped[NO_OUTPUT.format(rules.mapping.output[0])] += 1
         calls = [span for span in members if span.kind is Kind.TOOL]
+        if rules.is_all:
+            # So that the trial is the same as an earlier, shorter, copy of the file gave.
+            self._add_late(key, [call for call in calls if call.arrived > own.arrived])
+            calls = [call for call in calls if call.arrived <= own.arrived]
+            # If the files come in another order, the trial conflicts, and these must still count.
+            earlier = (call for call in calls if call.arrived < own.arrived)
+            self._add_late(key, list(filter(rules.may_be_forbidden, earlier)))
         draft = Draft(key, own, labels, output, calls)
         self._harvest.entries += trial_entries(draft, rules.defaults)
         self._harvest.trials += 1
@@ -221,14 +265,13 @@ class _Assembly:
 
 def _finish(spans: Iterable[Span]) -> None:
     for span in spans:
-        span.finish()
+        span.is_done = True
 
 
 def _lend(spans: list[Span], stand_in: TrialKey) -> None:
     """They are not done: a run that comes after all must have its calls too."""
     for span in spans:
         span.trial = span.trial or stand_in
-        span.drop_content()
 
 
 def _sole_case(spans: list[Span]) -> str:

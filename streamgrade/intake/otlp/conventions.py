@@ -63,16 +63,25 @@ class SpanReader:
             for label, (shape, wanted) in _LABELS.items()
             for name in getattr(mapping, label)
         ]
+        self._label_names = {name for _, name, _, _ in self._labels}
 
     def read(self, spans: Iterable[WireSpan], now: int) -> tuple[dict[str, list[Span]], Unmapped]:
-        """Return the spans by trace, and for each problem the number of spans that have it."""
+        """Return the spans by trace, and for each problem how often it was met."""
         traces: dict[str, list[Span]] = {}
         problems = Unmapped()
-        for span in spans:
-            if span.trace_id and span.id:
-                traces.setdefault(span.trace_id, []).append(self._span(span, now, problems))
-            else:
+        shared: dict[str, Any] = {}
+        resource, shared_case = None, ""
+        for wire in spans:
+            if not (wire.trace_id and wire.id):
                 problems[BAD_ID] += 1
+                continue
+            span = self._span(wire, now, problems)
+            traces.setdefault(wire.trace_id, []).append(span)
+            if span.kind is not Kind.PLAIN:
+                if wire.resource is not resource:
+                    resource, shared = wire.resource, self._read_labels(wire.resource, problems)
+                    shared_case = shared.pop("case_id", "")
+                span.resource_labels, span.case_id = shared, span.case_id or shared_case
         return traces, problems
 
     def _span(self, wire: WireSpan, now: int, problems: Unmapped) -> Span:
@@ -80,7 +89,7 @@ class SpanReader:
         kind, output = _kind(own), _first(own, self._outputs)
         if output is not None and kind in (Kind.PLAIN, Kind.AGENT):
             kind = Kind.ANSWER
-        labels = self._read_labels(own, problems) if own else {}
+        labels = {} if self._label_names.isdisjoint(own) else self._read_labels(own, problems)
         if kind is Kind.PLAIN and "case_id" in labels and (_OUTPUT in own or _MESSAGES in own):
             kind = Kind.AGENT
         start, end = wire.start_nanos // 1000, wire.end_nanos // 1000
@@ -98,10 +107,6 @@ class SpanReader:
             case_id=labels.pop("case_id", ""),
             labels=labels,
         )
-        if wire.resource and kind is not Kind.PLAIN:
-            span.resource_labels = self._read_labels(wire.resource, problems)
-            shared_case = span.resource_labels.pop("case_id", "")
-            span.case_id = span.case_id or shared_case
         if kind is Kind.TOOL:
             name = _first(own, _TOOL_NAMES) or wire.name.removeprefix("execute_tool ")
             span.tool = _text(name)
@@ -127,19 +132,22 @@ class SpanReader:
 
 
 def _kind(attributes: dict[str, Any]) -> Kind:
-    if not attributes:
+    if not attributes or (tool := _first(attributes, _TOOL_NAMES)) == _NO_TOOL:
         return Kind.PLAIN
-    stated = [attributes[name] for name in (_OPERATION, _OPENINFERENCE_KIND) if name in attributes]
-    kinds = [_KINDS.get(str(name).lower(), Kind.PLAIN) for name in stated]
-    tool = _first(attributes, _TOOL_NAMES)
-    if tool == _NO_TOOL:
-        return Kind.PLAIN
-    # Where the conventions disagree, a tool call must not be the one to go.
-    return max(kinds, default=Kind.TOOL if tool else Kind.PLAIN)
+    kind = None
+    for name in (_OPERATION, _OPENINFERENCE_KIND):
+        if name in attributes:
+            stated = _KINDS.get(str(attributes[name]).lower(), Kind.PLAIN)
+            # Where the conventions disagree, a tool call must not be the one to go.
+            kind = stated if kind is None else max(kind, stated)
+    return (Kind.TOOL if tool else Kind.PLAIN) if kind is None else kind
 
 
 def _first(attributes: dict[str, Any], names: Iterable[str]) -> Any:
-    return next((attributes[name] for name in names if attributes.get(name) is not None), None)
+    for name in names:
+        if (value := attributes.get(name)) is not None:
+            return value
+    return None
 
 
 def _text(value: Any) -> str:

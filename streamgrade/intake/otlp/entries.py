@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 from streamgrade.events import jsontext
 from streamgrade.events.codec import Entry, encode
 from streamgrade.events.digests import short_digest
-from streamgrade.events.models import CallsAdded, Event, ToolCall, TrialRecorded, validator_of
+from streamgrade.events.models import (
+    CallsAdded,
+    Event,
+    ToolCall,
+    TrialRecorded,
+    TrialSuperseded,
+    validator_of,
+)
 from streamgrade.events.problems import BadEventError
 from streamgrade.intake.otlp.spans import Span, TrialKey
 from streamgrade.intake.recorder.serialising import tamed, to_json
@@ -78,6 +85,12 @@ def late_entries(key: TrialKey, spans: Sequence[Span], defaults: Defaults) -> li
     (call,) = calls
     short = entry([call | {"args": _shortened(call["args"])}]) or entry([call | {"args": _NOTHING}])
     return [*filter(None, [short])]
+
+
+def superseding_entry(key: TrialKey, now: int) -> Entry:
+    return encode(
+        TrialSuperseded(id=key.id, case_id=key.case_id, at=now, run=key.run, trial_id=key.id)
+    )
 
 
 def _in_order(spans: Sequence[Span]) -> list[Span]:

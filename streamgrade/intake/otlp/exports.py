@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from streamgrade.events.problems import BadEventError
 from streamgrade.grading.config import Config, parse_config
-from streamgrade.intake.files import over_limit, read_records
+from streamgrade.intake.files import first_marks, over_limit, read_records
 from streamgrade.intake.otlp.assembling import Harvest, Rules, suspicion_under
 from streamgrade.intake.otlp.conventions import SpanReader
 from streamgrade.intake.otlp.mapping import Mapping
@@ -29,15 +29,18 @@ def harvest_exports(
     reject: Callable[[Source, int, str, str], None],
 ) -> Iterator[Harvest]:
     mapping = mapping or Mapping()
-    reader, problems, requests = SpanReader(mapping), Unmapped(), 0
+    reader, problems, arrived = SpanReader(mapping), Unmapped(), defaults.now
     with (
         TemporaryDirectory(prefix="streamgrade-") as folder,
         closing(WaitingSpans(Path(folder), is_scratch=True)) as waiting,
     ):
         with progress_bar("Reading", "spans") as bar:
             for source in sources:
+                # A microsecond passes wherever an earlier copy of the files could have ended.
+                may_grow = not first_marks(source).startswith("[")
+                arrived += 1
                 for line, text in read_records(source, MAX_REQUEST_BYTES):
-                    requests += 1
+                    arrived += may_grow
                     try:
                         if len(text) > MAX_REQUEST_BYTES:
                             raise BadEventError(over_limit(MAX_REQUEST_BYTES))
@@ -45,8 +48,6 @@ def harvest_exports(
                         if request.keys() & {"resourceLogs", "resourceMetrics"}:
                             problems["an export of logs or metrics was left out"] += 1
                             continue
-                        # A microsecond apart, so that their order is known.
-                        arrived = defaults.now + requests
                         traces, found = reader.read(read_json(request, reader.wanted), arrived)
                     except BadEventError as error:
                         reject(source, line, text, str(error))

@@ -55,7 +55,3 @@ class Span(msgspec.Struct, array_like=True, gc=False):
     def drop_content(self) -> None:
         self.content, self.error = "", None
         self.rejected_by_policy = self.rejected_by_policy and "refused"
-
-    def finish(self) -> None:
-        self.is_done = True
-        self.drop_content()

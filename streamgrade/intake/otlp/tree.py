@@ -21,11 +21,20 @@ class Node:
     members: list["Node"] = field(default_factory=list)
     # An agent that only hands cases on to other runs.
     is_container: bool = False
+    # A run whose trial is still to be made.
+    is_waiting: bool = False
 
     @property
     def is_self_contained(self) -> bool:
         """Whether the spans above it, which may be hours away, can change nothing."""
         return self.span.kind is Kind.ANSWER and bool(self.span.case_id)
+
+    @property
+    def is_settled(self) -> bool:
+        """A span above it that has not come may yet make it part of another trial."""
+        if self.run is None:
+            return not self.top.parent
+        return not self.run.is_waiting and (not self.top.parent or self.run.is_self_contained)
 
 
 def grow(spans: Iterable[Span]) -> list[Node]:

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from streamgrade.errors import StreamgradeError
+from streamgrade.events import jsontext
 from streamgrade.events.codec import Entry
 from streamgrade.events.erasing import ErasedAmong
 from streamgrade.intake.otlp.assembling import Harvest, Rules, assemble
@@ -51,7 +52,8 @@ class WaitingSpans:
             if not path.exists():
                 database.create(path, _TABLES)
         self._db = database.connect(path, "NORMAL" if is_scratch else "FULL")
-        self._db.execute("PRAGMA secure_delete = ON")
+        # Each trace's id, spans and time, to be written as the transaction ends.
+        self._unwritten: list[tuple[str, list[Span], int]] = []
 
     def close(self) -> None:
         self._db.close()
@@ -59,16 +61,29 @@ class WaitingSpans:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with turn_to_write(self._lock_path), database.transaction(self._db):
+            self._unwritten = []
             yield
+            self._db.executemany(
+                "INSERT INTO parts VALUES (?, ?)",
+                [(trace_id, _pack(spans)) for trace_id, spans, _ in self._unwritten],
+            )
+            self._db.executemany(
+                "INSERT INTO traces VALUES (?1, ?2, ?3) "
+                "ON CONFLICT DO UPDATE SET spans = spans + ?2, due = min(due, ?3)",
+                [(trace_id, len(spans), due) for trace_id, spans, due in self._unwritten],
+            )
+            self._unwritten = []
 
     def add(self, traces: dict[str, list[Span]], problems: Unmapped, rules: Rules) -> Harvest:
         """Return once the spans are on disk, and the events that are ready are in the outbox."""
         harvest, now = Harvest(unmapped=problems.copy()), rules.defaults.now
         with self._writing():
+            query = (
+                "SELECT traces.id, spans FROM json_each(?) CROSS JOIN traces ON traces.id = value"
+            )
+            sizes = dict(self._db.execute(query, (jsontext.dump([*traces]),)))
             for trace_id, spans in traces.items():
-                known = self._db.execute("SELECT spans FROM traces WHERE id = ?", (trace_id,))
-                (had,) = known.fetchone() or (0,)
-                if had < _SMALL_TRACE_SPANS:
+                if (had := sizes.get(trace_id, 0)) < _SMALL_TRACE_SPANS:
                     earlier = self._take(trace_id) if had else []
                     self._assemble(trace_id, [*earlier, *spans], rules, harvest)
                 else:
@@ -115,12 +130,7 @@ class WaitingSpans:
         return spans
 
     def _put(self, trace_id: str, spans: list[Span], due: int) -> None:
-        self._db.execute("INSERT INTO parts VALUES (?, ?)", (trace_id, _pack(spans)))
-        self._db.execute(
-            "INSERT INTO traces VALUES (?1, ?2, ?3) "
-            "ON CONFLICT DO UPDATE SET spans = spans + ?2, due = min(due, ?3)",
-            (trace_id, len(spans), due),
-        )
+        self._unwritten.append((trace_id, spans, due))
 
     def _keep(self, harvest: Harvest, now: int) -> None:
         self._db.executemany("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", harvest.entries)
@@ -193,6 +203,7 @@ def _scrub(spans: list[Span], erased: set[str], before: int) -> bool:
             span.case_id = ERASED
         if span.trial and span.trial.case_id in erased:
             span.trial = span.trial._replace(case_id=ERASED)
+            span.drop_content()
     return _pack(spans) != was
 
 

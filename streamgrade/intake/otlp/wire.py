@@ -12,6 +12,8 @@ from streamgrade.events.problems import BadEventError
 
 _PARENT_IS_REMOTE = 0x200
 _STATUS_ERROR = 2
+# These answer another process, which tells as much where an SDK sets no flags.
+_CALLED_FROM_OUTSIDE = (2, 5, "SPAN_KIND_SERVER", "SPAN_KIND_CONSUMER")
 
 
 class WireSpan(NamedTuple):
@@ -37,7 +39,11 @@ def read_protobuf(body: bytes, wanted: Container[str]) -> Iterator[WireSpan]:
         raise BadEventError("not an OTLP export of traces in protobuf") from None
 
     def attributes(pairs: Iterable[Any]) -> dict[str, Any]:
-        return {key: _proto_value(pair.value) for pair in pairs if (key := pair.key) in wanted}
+        return {
+            key: pair.value.string_value or _proto_value(pair.value)
+            for pair in pairs
+            if (key := pair.key) in wanted
+        }
 
     for group in request.resource_spans:
         resource = attributes(group.resource.attributes)
@@ -47,7 +53,7 @@ def read_protobuf(body: bytes, wanted: Container[str]) -> Iterator[WireSpan]:
                     _hex(span.trace_id, 16),
                     _hex(span.span_id, 8),
                     _hex(span.parent_span_id, 8),
-                    bool(span.flags & _PARENT_IS_REMOTE),
+                    bool(span.flags & _PARENT_IS_REMOTE) or span.kind in _CALLED_FROM_OUTSIDE,
                     span.name,
                     span.start_time_unix_nano,
                     span.end_time_unix_nano,
@@ -114,6 +120,7 @@ class _Span(_Message):
     span_id: str | None = None
     parent_span_id: str | None = None
     flags: int | None = None
+    kind: int | str | None = None
     name: str | None = None
     start_time_unix_nano: int | None = None
     end_time_unix_nano: int | None = None
@@ -166,7 +173,8 @@ def read_json(parsed: Any, wanted: Container[str]) -> Iterator[WireSpan]:
                     _json_id(span.trace_id, 16),
                     _json_id(span.span_id, 8),
                     _json_id(span.parent_span_id, 8),
-                    bool((span.flags or 0) & _PARENT_IS_REMOTE),
+                    bool((span.flags or 0) & _PARENT_IS_REMOTE)
+                    or span.kind in _CALLED_FROM_OUTSIDE,
                     span.name or "",
                     span.start_time_unix_nano or 0,
                     span.end_time_unix_nano or 0,

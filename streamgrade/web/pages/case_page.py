@@ -15,12 +15,14 @@ from streamgrade.events.models import (
     IncidentAcknowledged,
     TextJudged,
     TrialRecorded,
+    TrialSuperseded,
 )
 from streamgrade.events.problems import BadEventError
 from streamgrade.grading.extract import rules
 from streamgrade.grading.extract.comparing import read_output
 from streamgrade.grading.extract.grader import ExtractGrader
 from streamgrade.present.judged import score_line
+from streamgrade.replay.history import SUPERSEDED
 from streamgrade.replay.judged.scores import scores_by_trial
 from streamgrade.web.pages.case_sheet import CaseSheet, read_case
 from streamgrade.web.pages.finding import Filters, find_trials
@@ -105,6 +107,8 @@ def render_case(request: Request, store: Reading, sheet: CaseSheet, form: LabelF
 def _explained(sheet: CaseSheet) -> tuple[str, str]:
     if sheet.trial is None:
         return "no trial", "No trial of this case is recorded."
+    if sheet.trial.identity() in (e.trial_identity() for _, e in sheet.newest(TrialSuperseded)):
+        return SUPERSEDED
     try:
         return sheet.view.grader.explain(sheet.trial, sheet.facts)
     except StreamgradeError as error:
