@@ -13,7 +13,7 @@ import typer
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.garbage import collect_garbage_rarely
-from streamgrade.present.output import say
+from streamgrade.present.output import outliving_its_reader, say
 
 BAD_USAGE_OR_INPUT = 2
 
@@ -127,7 +127,7 @@ def main() -> None:
     collect_garbage_rarely()
     # Unwind, so that scratch copies of payments are deleted.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout, sys.stderr = outliving_its_reader(sys.stdout), outliving_its_reader(sys.stderr)
     try:
         run()
     finally:

@@ -1,11 +1,12 @@
 """Writing results to standard output and messages to standard error."""
 
+import io
 import os
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from streamgrade.present.text import harmless
 
@@ -21,6 +22,24 @@ _LOOKS: dict[str, dict[str, Any]] = {
     HEADING: {"bold": True},
     _TITLE: {"dim": True},
 }
+
+
+class _Outlet(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def outliving_its_reader(stream: TextIO) -> TextIO:
+    """Drop what `| head` no longer reads, so that a command still ends with its own status."""
+    return stream and io.TextIOWrapper(
+        io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False)),
+        stream.encoding,
+        "backslashreplace",
+        line_buffering=bool(stream.line_buffering or getattr(stream, "write_through", False)),
+    )
 
 
 def say(message: str) -> None:
