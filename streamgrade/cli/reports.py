@@ -103,7 +103,7 @@ def replay(
     from streamgrade.grading.config import parse_config, version_of
     from streamgrade.present.tables_out import check_table_path, write_table
     from streamgrade.replay import regrade
-    from streamgrade.replay.flips import FLIP_SCHEMA, flipped_trials
+    from streamgrade.replay.flips import flipped_trials, flips_table
     from streamgrade.replay.reading import open_workspace, require_run
     from streamgrade.replay.report import build_changes, build_comparison
     from streamgrade.store.directory import Store
@@ -121,7 +121,7 @@ def replay(
 
     def finish(old: Any, new: Any, shown: "Iterable[Any]", every: "Iterable[Any]") -> None:
         if flips:
-            write_table(flips, FLIP_SCHEMA, (list(trial.values()) for trial in every))
+            write_table(flips, *flips_table(old, new, every))
         if as_json or new.config.task != "match":
             print_report(build_comparison(old, new, listed, shown), as_json, html)
         else:

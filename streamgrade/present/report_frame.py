@@ -6,6 +6,7 @@ from typing import Any
 from streamgrade.present.judged import show_judges
 from streamgrade.present.output import CAUTION, HEADING, Screen
 from streamgrade.present.text import counted, minute, number
+from streamgrade.replay.flips import field_flips_in
 from streamgrade.replay.report import Report
 
 _SHOWN_VALUES = 4
@@ -73,8 +74,14 @@ def show_flips(screen: Screen, new: Report) -> None:
 def show_flipped_trials(screen: Screen, new: Report) -> None:
     if trials := new["flipped_trials"]:
         screen.heading(f"{counted(len(trials), 'flipped trial')}; --flips FILE has them all")
-        rows = ((t["case"], f"{t['from']} -> {t['to']}", t["to_reason"]) for t in trials)
+        rows = ((t["case"], _flip_of(t), t["to_reason"]) for t in trials)
         screen.table(("case", "flip", "why"), rows, "<<<")
+
+
+def _flip_of(trial: Report) -> str:
+    if trial["from"] == trial["to"]:
+        return listed(field_flips_in(trial))
+    return f"{trial['from']} -> {trial['to']}"
 
 
 def changed(name: str, before: float | None, after: float | None) -> tuple[str, ...]:

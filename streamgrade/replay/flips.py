@@ -1,6 +1,6 @@
 """The trials whose outcome differs between two gradings of the same trials."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from streamgrade.progress import with_progress
 from streamgrade.replay.explaining import Explainer
 from streamgrade.replay.reading import Graded
 
-FLIP_SCHEMA = {
+_FLIP_SCHEMA = {
     **dict.fromkeys(("case", "trial", "run", "category"), "text"),
     "at": "time",
     **dict.fromkeys(("from", "to", "from_reason", "to_reason", "currency"), "text"),
@@ -34,7 +34,10 @@ def flip_counts(old: Graded, new: Graded) -> tuple[list[Any], dict[str, list[Any
 
 def flipped_trials(old: Graded, new: Graded, limit: int | None) -> Iterator[dict[str, Any]]:
     """Yield the flipped trials with their reasons, the largest payments first."""
-    changed, names = _changed(old, new, _any_field_changed(old, new))
+    fields = _field_outcomes(old, new)
+    # A document's outcome is that of its worst field, which hides a flip in any other.
+    in_a_field = np.logical_or.reduce([before != after for before, after in fields.values()])
+    changed, names = _changed(old, new, in_a_field)
     changed = nameable(changed)
     chosen = changed.take(np.lexsort((changed["case"], -np.abs(changed["amount_minor"])))[:limit])
     was, now = Explainer(old), Explainer(new)
@@ -43,7 +46,7 @@ def flipped_trials(old: Graded, new: Graded, limit: int | None) -> Iterator[dict
         index = int(chosen["index"][place])
         group, (currency,) = (chosen.names[chosen[c][place]] for c in ("group", "currency"))
         trial, _ = now.trial(index)
-        yield {
+        flipped: dict[str, Any] = {
             "case": trial.case_id,
             "trial": trial.id,
             "run": group[RUN],
@@ -56,6 +59,26 @@ def flipped_trials(old: Graded, new: Graded, limit: int | None) -> Iterator[dict
             "currency": currency or None,
             "amount_minor": int(chosen["amount_minor"][place]) if currency else None,
         }
+        if _are_extractions(old, new):
+            flipped["field_flips"] = [
+                {"field": field, "from": names[before[index]], "to": names[after[index]]}
+                for field, (before, after) in fields.items()
+                if before[index] != after[index]
+            ]
+        yield flipped
+
+
+def flips_table(
+    old: Graded, new: Graded, flipped: Iterable[dict[str, Any]]
+) -> tuple[dict[str, str], Iterator[list[Any]]]:
+    """Return the columns' kinds, and a row for each flipped trial."""
+    schema = _FLIP_SCHEMA | ({"field_flips": "text"} if _are_extractions(old, new) else {})
+    worded = (trial | {"field_flips": ", ".join(field_flips_in(trial))} for trial in flipped)
+    return schema, ([trial[column] for column in schema] for trial in worded)
+
+
+def field_flips_in(trial: dict[str, Any]) -> list[str]:
+    return ['"{field}" {from} -> {to}'.format(**flip) for flip in trial.get("field_flips", ())]
 
 
 def _changed(old: Graded, new: Graded, also: NDArray[np.bool_] | bool) -> tuple[Trials, list[str]]:
@@ -71,13 +94,18 @@ def _changed(old: Graded, new: Graded, also: NDArray[np.bool_] | bool) -> tuple[
     return changed.with_columns({"index": index}), names
 
 
-def _any_field_changed(old: Graded, new: Graded) -> NDArray[np.bool_]:
-    """A document's outcome is that of its worst field, which hides a flip in any other."""
-    changed = np.zeros(len(new.trials), bool)
-    if isinstance(old.config, ExtractConfig) and isinstance(new.config, ExtractConfig):
-        from streamgrade.grading.extract.layout import cell_counts, worst_outcomes
+def _are_extractions(old: Graded, new: Graded) -> bool:
+    return old.config.task == new.config.task == "extract"
 
-        for field in old.config.fields.keys() & new.config.fields.keys():
-            was, now = (worst_outcomes(cell_counts(s.trials.columns, field)) for s in (old, new))
-            changed |= was != now
-    return changed
+
+def _field_outcomes(old: Graded, new: Graded) -> dict[str, list[NDArray[Any]]]:
+    """Return each trial's old and new outcome, in each field that both sides grade."""
+    if not (isinstance(old.config, ExtractConfig) and isinstance(new.config, ExtractConfig)):
+        return {}
+    from streamgrade.grading.extract.layout import cell_counts, worst_outcomes
+
+    return {
+        field: [worst_outcomes(cell_counts(side.trials.columns, field)) for side in (old, new)]
+        for field in new.config.fields
+        if field in old.config.fields
+    }

@@ -1,3 +1,4 @@
+import csv
 import random
 import subprocess
 import sys
@@ -40,7 +41,7 @@ def test_a_critical_field_and_a_forbidden_cell_open_incidents_that_a_correction_
     cli("ack", "--all")
     cli.feed(gold(route="Reject"))
     assert open_incidents(cli) == ["forbidden:route"]
-    assert 'route is wrong: gold "Reject", predicted "approve"' in cli("show", "d").out
+    assert '"route" is wrong: gold "Reject", predicted "approve"' in cli("show", "d").out
     cli.feed(gold(route="approve"))
     assert open_incidents(cli) == []
 
@@ -91,6 +92,17 @@ def test_a_report_lists_values_as_its_view_saw_them(cli, config):
     cli.feed(output(tax=5), gold(tax=6))
     cli.ingest(gold(tax=5))
     assert [m["gold"] for m in cli.json("report")["fields"]["tax"]["mistakes"]] == [6]
+
+
+def test_a_flip_that_leaves_the_documents_outcome_names_its_field(cli, config):
+    cli.feed(output(vendor="x", tax="1.250"), gold(vendor="y", tax=1250, route=None))
+    replay = ["replay", "--config", cli.config(CONFIG.replace("en_IN", "de_DE"))]
+    (flipped,) = cli.json(*replay)["flipped_trials"]
+    assert flipped["field_flips"] == [{"field": "tax", "from": "wrong", "to": "correct"}]
+    shown = cli(*replay, "--flips", "flips.csv").out
+    assert ('"tax" wrong -> correct' in shown, "wrong -> wrong" in shown) == (True, False)
+    with (cli.folder / "flips.csv").open(encoding="utf-8-sig") as file:
+        assert [row["field_flips"] for row in csv.DictReader(file)] == ['"tax" wrong -> correct']
 
 
 def test_replay_shows_which_field_flips_and_leaves_the_live_view(cli, config):

@@ -104,7 +104,7 @@ class ExtractGrader:
         if not labelled:
             return rules.OUTCOMES[outcome], why_unlabelled(facts)
         faults = [
-            (kind, f"{name} is {rules.OUTCOMES[kind]}{_values(code, gold, raw)}.")
+            (kind, f'"{name}" is {rules.OUTCOMES[kind]}{_values(code, gold, raw)}.')
             for name, found in cells.items()
             for code, gold, raw, _, _ in found
             if (kind := code & rules.OUTCOME_BITS) < rules.CORRECT
