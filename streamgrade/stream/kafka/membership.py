@@ -2,16 +2,24 @@
 
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 
-from streamgrade.store.log import BACKLOG_BATCH_EVENTS
+from streamgrade.store.log import BACKLOG_BATCH_EVENTS, BATCH_BYTES, BLOCK_EVENTS
 from streamgrade.stream.kafka.clients import connect
 from streamgrade.stream.kafka.copying import READER_OPTIONS
 from streamgrade.stream.kafka.settings import KafkaSettings
 from streamgrade.stream.kafka.target import Target
+
+
+def records_in_a_batch(recent: Sequence[Any]) -> int:
+    """Bound a poll in bytes too. The fetch's own limit counts them before they are decompressed."""
+    size = sum(map(attrgetter("serialized_value_size"), recent))
+    return max(1, min(BACKLOG_BATCH_EVENTS, BATCH_BYTES * len(recent) // max(size, 1)))
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -26,6 +34,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._session_seconds = settings.session_timeout_ms / 1000
         self._knows_topic = False
         self._reading: set[int] = set()
+        self._most_records = BLOCK_EVENTS
         self._lock = threading.Lock()
         self._consumer = connect(
             KafkaConsumer,
@@ -88,10 +97,12 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             time.sleep(0.1)
             return {}
         try:
-            polled = self._consumer.poll(wait_seconds * 1000, BACKLOG_BATCH_EVENTS)
+            polled = self._consumer.poll(wait_seconds * 1000, self._most_records)
         except errors.NoOffsetForPartitionError:
             # A new assignment whose listener has yet to run.
             return {}
+        if polled:
+            self._most_records = records_in_a_batch([*chain.from_iterable(polled.values())])
         return {partition.partition: records for partition, records in polled.items()}
 
     def progress(self, number: int) -> tuple[int, int] | None:
