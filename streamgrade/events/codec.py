@@ -148,18 +148,18 @@ class Decoder:
         except ValidationError as error:
             raise BadEventError(describe(error)) from None
 
-    def decode_each(self, messages: Sequence[bytes]) -> list[Event | BadEventError]:
-        """Return each new message's event, or why it has none."""
+    def decode_each(self, messages: Sequence[bytes]) -> list[Event | str]:
+        """Return each new message's event, or the reason why it has none."""
         return [
-            self._event_or_error(message) if event is None else event
+            self._event_or_reason(message) if event is None else event
             for message, event in zip(messages, self.decode_together(messages), strict=True)
         ]
 
-    def _event_or_error(self, message: bytes) -> Event | BadEventError:
+    def _event_or_reason(self, message: bytes) -> Event | str:
         try:
             return self.decode(message)
         except BadEventError as error:
-            return BadEventError(str(error))
+            return str(error)
 
     def decode_together(
         self, messages: Sequence[bytes], was_checked: bool = False

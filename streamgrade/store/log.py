@@ -114,33 +114,31 @@ class Log(LogFile):
         `strays_among` gives the cases that do not belong in this partition, each with the reason.
         """
         entries, times, letters, fit = [], [], [], []
-        for start in range(0, len(messages), BLOCK_EVENTS):
-            block = messages[start : start + BLOCK_EVENTS]
-            events = self._decoder.decode_each([message.value for message in block])
-            strays = strays_among([e.case_id for e in events if not isinstance(e, BadEventError)])
-            for (value, received_at, trusted_now), event in zip(block, events, strict=True):
-                if isinstance(event, BadEventError):
-                    letters.append(DeadLetter(received_at, None, str(event), value))
-                    continue
+        self._fresh = None
+        events = self._decoder.decode_each([message.value for message in messages])
+        strays = strays_among([e.case_id for e in events if not isinstance(e, str)])
+        for (value, received_at, trusted_now), event in zip(messages, events, strict=True):
+            case_id = None
+            try:
+                if isinstance(event, str):
+                    raise BadEventError(event)
                 case_id = event.case_id
-                try:
-                    check_contents(event, trusted_now)
-                    if case_id in strays:
-                        raise BadEventError(strays[case_id])
-                except BadEventError as error:
-                    letters.append(DeadLetter(received_at, case_id, str(error), value))
-                    continue
-                fit.append(event)
-                entries.append(_as_entry((case_id, event.identity(), value)))
-                # Replays rely on this to skip old trials unread.
-                times.append(max(received_at, event.at - DAY))
+                check_contents(event, trusted_now)
+                if case_id in strays:
+                    raise BadEventError(strays[case_id])
+            except BadEventError as error:
+                letters.append(DeadLetter(received_at, case_id, str(error), value))
+                continue
+            fit.append(event)
+            entries.append(_as_entry((case_id, event.identity(), value)))
+            # Replays rely on this to skip old trials unread.
+            times.append(max(received_at, event.at - DAY))
         with self._writing():
             filed = self._file(letters)
             appended = self._insert(entries, times)
             if bookmark:
                 self._db.execute("REPLACE INTO bookmark VALUES (1, ?, ?, ?, ?)", bookmark)
             end, changes = self.end(), self._changes()
-        self._fresh = None
         if entries and appended.new == len(entries):
             case_ids, _, values = zip(*entries, strict=True)
             positions = range(end + 1 - len(entries), end + 1)

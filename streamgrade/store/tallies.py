@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamgrade.events.times import SECOND
 from streamgrade.grading.task import Rows, Weighted
+from streamgrade.store.inserting import insert_rows
 from streamgrade.store.rows import Changes
 
 TABLES = """
@@ -115,9 +116,11 @@ class Tallies:
             self._add_to_totals(span, _sum_by(signs[inside], counters[inside]))
         seconds = np.where(seconds < _first_second(HOUR, now), seconds - seconds % 60, seconds)
         inside = seconds >= _first_second(WINDOW_SECONDS["7d"], now)
-        self._db.executemany(
-            "INSERT INTO seconds VALUES (?, ?, ?) "
+        insert_rows(
+            self._db,
+            "INSERT INTO seconds VALUES {} "
             "ON CONFLICT DO UPDATE SET trials = trials + excluded.trials",
+            3,
             _sum_by(signs[inside], seconds[inside], counters[inside]),
         )
 

@@ -1,12 +1,14 @@
 """The topic's settings, and the accidents that must never pass silently."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
 
 from streamgrade.events.models import TrialRecorded
+from streamgrade.stream.kafka.membership import records_in_a_batch
 from streamgrade.stream.kafka.topic import partition_of
 from support.kafka_tools import admin_of, create_topic, message_of, publish
 from support.messages import foreign_message, own_schema_with
@@ -166,6 +168,24 @@ def test_other_producers_may_compress_and_send_empty_values(cli, kafka):
     cli("consume", "--once", *kafka)
     report = cli.json("report")
     assert (report["trials"], report["dead_letters"]) == (5, 1)
+
+
+def test_backlog_with_a_stray_case_and_bad_bytes_is_graded_like_a_trickle(cli, kafka):
+    cli("consume", "--once", *kafka)
+    home = partition_of("c", 6)
+    stray = next(case for case in "abdefg" if partition_of(case, 6) != home)
+    backlog = [message_of(trace(trialId=str(number))) for number in range(3500)]
+    backlog[700:700] = [message_of(trace(stray)), ("c", backlog[0][1][:-3]), backlog[0]]
+    publish(kafka, [*backlog, message_of(label())], partition=home)
+    cli("consume", "--once", *kafka, "--store", "behind", "--group", f"{kafka[3]}-behind")
+    report = cli.json("report", "--store", "behind")
+    assert (report["trials"], report["outcomes"]["correct-match"]) == (3500, 3500)
+    assert report["dead_letters"] == 2
+
+
+@pytest.mark.parametrize(("size", "records"), [(-1, 20_000), (2**14, 1024), (2**25, 1)])
+def test_poll_of_large_records_takes_fewer(size, records):
+    assert records_in_a_batch([SimpleNamespace(serialized_value_size=size)] * 3) == records
 
 
 def test_store_serves_one_source(cli, kafka):
