@@ -171,14 +171,17 @@ def test_other_producers_may_compress_and_send_empty_values(cli, kafka):
 
 
 def test_backlog_with_a_stray_case_and_bad_bytes_is_graded_like_a_trickle(cli, kafka):
-    cli("consume", "--once", *kafka)
+    cli.ingest(label(), options=kafka)
     home = partition_of("c", 6)
     stray = next(case for case in "abdefg" if partition_of(case, 6) != home)
     backlog = [message_of(trace(trialId=str(number))) for number in range(3500)]
     backlog[700:700] = [message_of(trace(stray)), ("c", backlog[0][1][:-3]), backlog[0]]
-    publish(kafka, [*backlog, message_of(label())], partition=home)
-    cli("consume", "--once", *kafka, "--store", "behind", "--group", f"{kafka[3]}-behind")
-    report = cli.json("report", "--store", "behind")
+    with closing(KafkaProducer(bootstrap_servers=kafka[1], batch_size=2**19)) as producer:
+        for case, message in backlog:
+            producer.send(kafka[3], message, case.encode(), partition=home)
+        producer.flush()
+    cli("consume", "--once", *kafka)
+    report = cli.json("report")
     assert (report["trials"], report["outcomes"]["correct-match"]) == (3500, 3500)
     assert report["dead_letters"] == 2
 
