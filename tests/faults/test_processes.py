@@ -111,7 +111,9 @@ VICTIMS = {
 
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("kill", VICTIMS)
-def test_nothing_acknowledged_is_lost_to_a_sigkill(cli, kill):
+def test_nothing_acknowledged_is_lost_to_a_sigkill(cli, monkeypatch, kill):
+    # A resumed replay has many small parts, which don't repay starting workers.
+    monkeypatch.setattr("streamgrade.replay.units.cores", lambda: 1)
     rng, reference, kills = random.Random(kill.__name__), Reference(), 0
     cli.feed(*(first := make_history(rng, 8)))
     reference.take(first)
