@@ -32,16 +32,6 @@ def bands_of(trials: Trials) -> NDArray[np.int64]:
     return np.asarray(np.searchsorted(BANDS, confidence, "right") - 1, np.int64)
 
 
-def categories_of(trials: Trials) -> tuple[list[str], NDArray[np.int64]]:
-    """Return the categories, and each trial's place among them."""
-    names = trials.values_of("group", CATEGORY)
-    places = {name: place for place, name in enumerate(names)}
-    of_group = np.zeros(len(trials.names), np.int64)
-    for number, group in trials.in_use("group").items():
-        of_group[number] = places[group[CATEGORY]]
-    return names, of_group[trials["group"]]
-
-
 def draw_sample(trials: Trials, size: int, random: np.random.Generator) -> Sample:
     """Draw `size` payments, or all if there are fewer. No label has any say in which."""
     bands = bands_of(trials)
@@ -49,11 +39,11 @@ def draw_sample(trials: Trials, size: int, random: np.random.Generator) -> Sampl
     payments = best_first[np.unique(trials["case"][best_first], return_index=True)[1]]
     band = bands[payments]
 
-    names, categories = categories_of(trials)
-    category = categories[payments]
+    names, categories = trials.places(CATEGORY)
+    category = categories[payments].astype(np.int64)
     largest = np.argsort(-np.bincount(category), kind="stable")[: size // _DRAWS_FOR_A_CATEGORY]
     category = np.where(np.isin(category, largest) & (band > 0), category, len(names))
-    names.append(POOLED)
+    names = [*names, POOLED]
 
     keys, stratum, sizes = np.unique(
         category * len(BANDS) + band, return_inverse=True, return_counts=True

@@ -1,13 +1,13 @@
 """What each payment weighs, given the audits that could have drawn it."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgrade.analysis.audit_sample import BANDS, POOLED, bands_of, categories_of
-from streamgrade.analysis.trials import Trials
+from streamgrade.analysis.audit_sample import BANDS, POOLED, bands_of
+from streamgrade.analysis.trials import CATEGORY, Trials
 from streamgrade.events.models import Stratum
 
 
@@ -35,7 +35,7 @@ class Weighted(NamedTuple):
 
 
 def weigh(trials: Trials, audits: Sequence[Audit]) -> Weighted:
-    bands, (names, categories) = bands_of(trials), categories_of(trials)
+    bands, (names, categories) = bands_of(trials), trials.places(CATEGORY)
     moved, unsteady = np.zeros(len(trials), bool), set()
     for draw in (draw for audit in audits for draw in audit.draws):
         if draw.category != (now := names[categories[draw.trial]]):
@@ -78,7 +78,7 @@ def _chances_by_category(strata: Sequence[Stratum], names: list[str]) -> NDArray
 
 
 def _may_be_misplaced(
-    trials: Trials, audit: Audit, names: list[str], categories: NDArray[np.int64]
+    trials: Trials, audit: Audit, names: list[str], categories: NDArray[Any]
 ) -> bool:
     """Whether a category has more matched payments than the audit found, or a payment has two."""
     had: dict[str, int] = {}

@@ -91,8 +91,4 @@ def _strict_json(value: Any) -> Any:
         text = jsontext.dump(value)
     except (TypeError, ValueError):
         return str(value)
-    try:
-        parsed = jsontext.parse(text, allow_nan=False)
-    except ValueError:
-        return text
-    return parsed
+    return jsontext.parse_or(text, text, allow_nan=False)

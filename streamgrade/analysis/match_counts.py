@@ -17,6 +17,11 @@ def _no_outcomes() -> dict[str, int]:
     return dict.fromkeys(OUTCOMES, 0)
 
 
+def nothing_auto_applied() -> dict[str, Any]:
+    """Every report has these keys, whatever its task."""
+    return {"labelled": 0, "correct": 0, "pending": 0, "precision": None}
+
+
 def outcome_costs(costs: MatchCosts) -> dict[str, float]:
     """Return each outcome's cost. `forbidden` and `pending` have none."""
     weights = costs.model_dump()

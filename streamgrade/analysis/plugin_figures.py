@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamgrade.analysis.cases import Cases, Mask
+from streamgrade.analysis.match_counts import nothing_auto_applied
 from streamgrade.analysis.statistics import median_and_p95, ratio
 from streamgrade.analysis.trials import Trials
 from streamgrade.grading.plugin.config import GRADER_ERROR, PluginConfig
@@ -29,8 +30,7 @@ def plugin_figures(trials: Trials, config: PluginConfig) -> dict[str, Any]:
         "latency_ms": median_and_p95(trials["latency_ms"]),
         "spend_usd": median_and_p95(trials["cost_usd"]),
         **cases.pass_rates(graded, passed),
-        # Of the matching task; every report has these keys.
-        "auto_applied": {"labelled": 0, "correct": 0, "pending": 0, "precision": None},
+        "auto_applied": nothing_auto_applied(),
     }
 
 

@@ -20,7 +20,7 @@ from streamgrade.cli.options import (
 )
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
-from streamgrade.present.output import Screen, print_json, say
+from streamgrade.present.output import Screen, print_json, say, say_warnings
 from streamgrade.present.text import counted
 from streamgrade.store.root import DEFAULT_STORE
 
@@ -72,8 +72,7 @@ def audit(
     selection, opened_at = read_selection(run, since, until), now_micros()
     with open_workspace(Store(store)) as workspace:
         config, logs = matching(workspace.config, "audit"), workspace.logs
-        for warning in workspace.gaps(workspace.ends).warnings():
-            say(f"Warning: {warning}")
+        say_warnings(workspace.gaps(workspace.ends).warnings())
         audits = recorded_audits(logs, workspace.ends)
         if size:
             drawn = draw_audit(workspace, config, selection, size, seed, opened_at)

@@ -57,10 +57,12 @@ def curate(
     """Propose live payments for the case set, and add those that you pick, under pseudonyms."""
     from streamgrade.cli import picking
     from streamgrade.harness.case_sets.growing import next_version
+    from streamgrade.replay.reading import open_workspace
     from streamgrade.review.curation.collection import Collection
     from streamgrade.review.curation.key import load_key
     from streamgrade.review.curation.picks_file import parse_picks, write_picks
-    from streamgrade.review.curation.session import open_session
+    from streamgrade.review.curation.session import Session
+    from streamgrade.store.directory import Store
 
     if sum(map(bool, (pick, out, apply, as_json))) > 1:
         raise StreamgradeError("Pass only one of --pick, --out, --apply and --json.")
@@ -80,7 +82,8 @@ def curate(
         return
 
     selection = read_selection(run, since, until)
-    with open_session(store, collection) as session:
+    with open_workspace(Store(store)) as workspace:
+        session = Session(workspace, collection)
         key, made = load_key(key_file, cases)
         if made:
             say(f"Made a secret key in {made}. Keep it, and share it only with fellow curators.")

@@ -19,7 +19,7 @@ from streamgrade.cli.options import (
     read_time,
 )
 from streamgrade.errors import StreamgradeError
-from streamgrade.present.output import say
+from streamgrade.present.output import say_warnings
 from streamgrade.present.text import counted
 from streamgrade.store.root import DEFAULT_STORE
 
@@ -63,8 +63,7 @@ def export(
     check_table_path(grades, "--grades")
     selection, wanted = read_selection(run, since, until), read_grader(store, config, version)
     with open_workspace(Store(store)) as workspace:
-        for warning in workspace.gaps(workspace.ends).warnings():
-            say(f"Warning: {warning}")
+        say_warnings(workspace.gaps(workspace.ends).warnings())
         if events:
             events.mkdir(0o700, parents=True, exist_ok=True)
             for partition, log in zip(workspace.partitions, workspace.logs, strict=True):

@@ -10,7 +10,7 @@ import typer
 from streamgrade.cli.options import AsJson, StoreDir, read_time, read_yaml
 from streamgrade.errors import StreamgradeError
 from streamgrade.present.output import Screen, print_json, say
-from streamgrade.present.text import counted
+from streamgrade.present.text import counted, listed
 from streamgrade.store.root import DEFAULT_STORE
 
 if TYPE_CHECKING:
@@ -138,7 +138,6 @@ def baseline(
 ) -> None:
     """Save a run's outcomes as a small file to commit, so that CI needs no earlier store."""
     from streamgrade.grading.match.rules import WRONG_MATCH_AUTO
-    from streamgrade.present.report_frame import listed
     from streamgrade.replay.baselines import why_incomplete, write_baseline
     from streamgrade.replay.reading import open_workspace
     from streamgrade.store.directory import Store
@@ -160,9 +159,12 @@ def baseline(
 
 
 def _run_reader(workspace: "Workspace", accept_until: str | None) -> Callable[[str], "StoredRun"]:
-    from streamgrade.replay.runs import current_views, read_run
+    from streamgrade.replay.regrade import caught_up
+    from streamgrade.replay.runs import gateable_config, read_run
 
-    until, views = read_time(_ACCEPT, accept_until), current_views(workspace)
+    until = read_time(_ACCEPT, accept_until)
+    gateable_config(workspace)
+    views = caught_up(workspace, workspace.live_views())
     return lambda name: read_run(workspace, views, name, until)
 
 

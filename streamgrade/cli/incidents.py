@@ -10,7 +10,7 @@ import typer
 
 from streamgrade.cli.options import AsJson, Kafka, KafkaConfig, Limit, StoreDir, Topic
 from streamgrade.errors import StreamgradeError
-from streamgrade.present.output import Screen, print_json, say
+from streamgrade.present.output import Screen, print_json, say, say_warnings
 from streamgrade.present.text import counted
 from streamgrade.store.root import DEFAULT_STORE
 
@@ -144,6 +144,5 @@ def _live_views(root: Path) -> Iterator[list["View"]]:
 
     with open_workspace(Store(root)) as workspace:
         views = workspace.live_views()
-        for warning in workspace.gaps([view.progress().position for view in views]).warnings():
-            say(f"Warning: {warning}")
+        say_warnings(workspace.gaps([view.progress().position for view in views]).warnings())
         yield views

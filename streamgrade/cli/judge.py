@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamgrade.cli.gates import LACKS_EVIDENCE
 from streamgrade.cli.options import (
     AsJson,
     Encoding,
@@ -164,7 +165,7 @@ def check(
         result = checking.check(labels, scorer)
     print_result(result, show_check, as_json)
     if result["kappa"] is None:
-        raise typer.Exit(3)
+        raise typer.Exit(LACKS_EVIDENCE)
 
 
 def _read(root: Path, config: Path | None) -> tuple["Store", "JudgeSettings"]:

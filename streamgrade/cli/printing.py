@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from streamgrade.present.output import Screen, print_json, say
+from streamgrade.present.output import Screen, print_json, say, say_warnings
 
 Result = dict[str, Any]
 
@@ -29,8 +29,7 @@ def print_result(
         page.save(html)
         say(f"Wrote {html}.")
     if as_json:
-        for warning in result["warnings"]:
-            say(f"Warning: {warning}")
+        say_warnings(result["warnings"])
         print_json(result)
     else:
         show(Screen(), result)

@@ -8,8 +8,8 @@ import typer
 from streamgrade.cli.options import AsJson, StoreDir, read_grader
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.times import format_time
-from streamgrade.present.output import Screen, print_json, say
-from streamgrade.present.text import minute
+from streamgrade.present.output import Screen, print_json, say_warnings
+from streamgrade.present.text import listed, minute
 from streamgrade.store.root import DEFAULT_STORE
 
 
@@ -79,7 +79,6 @@ def _shown(value: Any) -> str:
 def runs(store: StoreDir = DEFAULT_STORE, as_json: AsJson = False) -> None:
     """List the store's runs, the latest first."""
     from streamgrade.analysis.trials import MODE, RUN
-    from streamgrade.present.report_frame import listed
     from streamgrade.replay.reading import open_workspace
     from streamgrade.replay.regrade import live_grades
     from streamgrade.replay.scope import Selection
@@ -87,8 +86,7 @@ def runs(store: StoreDir = DEFAULT_STORE, as_json: AsJson = False) -> None:
 
     with open_workspace(Store(store)) as workspace:
         graded = live_grades(workspace, Selection())
-    for warning in graded.gaps.warnings():
-        say(f"Warning: {warning}")
+    say_warnings(graded.gaps.warnings())
     found: list[dict[str, Any]] = [
         {
             "run": name,

@@ -35,6 +35,18 @@ def parse(text: str, *, allow_nan: bool = True) -> Any:
         return parse_awkward(text, allow_nan=allow_nan)
 
 
+def parse_or(text: str, default: Any, *, allow_nan: bool = True) -> Any:
+    try:
+        return parse(text, allow_nan=allow_nan)
+    except ValueError:
+        return default
+
+
+def parse_or_text(text: str) -> Any:
+    """Read a free-form value of an event. Other producers may put anything in place of JSON."""
+    return parse_or(text, text) if text else None
+
+
 def parse_awkward(text: str, *, allow_nan: bool = True) -> Any:
     """Read JSON text slowly, and leave no value too deep to write again.
 

@@ -1,16 +1,15 @@
 """Audits and what they show, for a terminal or a page."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from streamgrade.present.output import CAUTION, Screen
 from streamgrade.present.text import UNDEFINED, counted, minute, percent
+from streamgrade.replay.report import Report
 
 if TYPE_CHECKING:
     from streamgrade.replay.audit_log import Recorded
     from streamgrade.review.audit_queue import Blind
-
-Report = dict[str, Any]
 
 
 def describe_audit(audit: "Recorded", sample: Sequence["Blind"]) -> Report:

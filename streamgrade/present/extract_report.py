@@ -9,11 +9,11 @@ from streamgrade.present.output import CAUTION, DANGER, FINE, Screen
 from streamgrade.present.report_frame import (
     changed,
     show_flipped_trials,
-    show_title,
+    show_opening,
     show_versions,
     worst_first,
 )
-from streamgrade.present.text import UNDEFINED, counted, number, percent, share
+from streamgrade.present.text import UNDEFINED, counted, number, percent, share, shortened
 from streamgrade.replay.report import Report
 
 _MISTAKES = ("wrong", "hallucinated", "missing")
@@ -38,10 +38,8 @@ _MATRIX_LABELS = 12
 
 
 def show_report(screen: Screen, report: Report) -> None:
-    show_title(screen, report)
-    if not report["trials"]:
+    if not show_opening(screen, report):
         return
-    screen.line()
     _show_headline(screen, report)
     _show_costliest(screen, report)
     _show_fields(screen, report["fields"])
@@ -129,8 +127,7 @@ def _show_documents(screen: Screen, title: str, listed: list[Report], total: int
 
 
 def _read_as(cell: Report, side: str) -> str:
-    value: str = cell[f"{side}_normalised"] or "no value"
-    return value if len(value) <= 2 * _VALUE_CHARS else value[: 2 * _VALUE_CHARS - 1] + "…"
+    return shortened(cell[f"{side}_normalised"] or "no value", 2 * _VALUE_CHARS)
 
 
 def _with_interval(field: Report, rate: str) -> str:
@@ -248,10 +245,8 @@ def _worst_field(figures: Report) -> tuple[str, ...]:
 
 def show_comparison(screen: Screen, new: Report) -> None:
     old = new["live"]
-    show_title(screen, new)
-    if not new["trials"]:
+    if not show_opening(screen, new):
         return
-    screen.line()
     before, after = old["cost_per_1000"], new["cost_per_1000"]
     screen.line(
         f"Cost per 1,000 documents: {number(before)} live, and {number(after)} in the replay.",

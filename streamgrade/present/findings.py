@@ -2,7 +2,7 @@
 
 from streamgrade.present.output import CAUTION, DANGER, FINE, HEADING, Screen
 from streamgrade.present.report_frame import worst_first
-from streamgrade.present.text import UNDEFINED, counted, minute, money, percent
+from streamgrade.present.text import UNDEFINED, counted, listed, minute, money, percent
 from streamgrade.replay.report import Report
 
 _SHOWN_PAYMENTS = 5
@@ -16,18 +16,13 @@ def _moved(pair: Report) -> str:
     return f"{percent(pair['before'])} -> {percent(pair['after'])}"
 
 
-def _show_warnings(screen: Screen, result: Report) -> None:
-    for warning in result["warnings"]:
-        screen.line(f"Warning: {warning}", CAUTION)
-
-
 def show_drift(screen: Screen, drift: Report) -> None:
     for name, period, trials in zip(
         ("Before", "After"), drift["periods"], drift["trials"], strict=True
     ):
         span = f"{minute(period['since'])} to {minute(period['until'])} UTC"
         screen.line(f"{name}: {counted(trials, 'trial')}, {span}", HEADING)
-    _show_warnings(screen, drift)
+    screen.warn(drift["warnings"])
     if not all(drift["trials"]):
         screen.line("A period has no trials, so there is nothing to compare.", CAUTION)
         return
@@ -64,7 +59,7 @@ def show_drift(screen: Screen, drift: Report) -> None:
 
 def show_collisions(screen: Screen, found: Report, limit: int | None) -> None:
     collisions, undecided = found["collisions"], found["undecided"]
-    _show_warnings(screen, found)
+    screen.warn(found["warnings"])
     if collisions:
         screen.line(
             f"Auto-applied matches together overpay {counted(len(collisions), 'invoice')}.", DANGER
@@ -91,6 +86,5 @@ def _collision_row(invoice: Report) -> tuple[str, ...]:
         )
 
     cases = [payment["case"] for payment in invoice["payments"]]
-    more = f" and {len(cases) - _SHOWN_PAYMENTS:,} more" * (len(cases) > _SHOWN_PAYMENTS)
     amounts = map(amount, ("open_minor", "allocated_minor", "overpaid_minor"))
-    return invoice["invoice"], invoice["run"], *amounts, ", ".join(cases[:_SHOWN_PAYMENTS]) + more
+    return invoice["invoice"], invoice["run"], *amounts, listed(cases, _SHOWN_PAYMENTS)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from streamgrade.present.output import CAUTION, Screen
+from streamgrade.present.output import Screen
 from streamgrade.present.text import UNDEFINED, counted, share
 
 
@@ -11,8 +11,7 @@ def show_judges(screen: Screen, judges: Sequence[dict[str, Any]]) -> None:
     for judge in judges:
         mark = "" if judge["checked"] else ", NOT CHECKED"
         screen.heading(f"{judge['field']}, judged by {judge_name(judge)}{mark}")
-        for warning in judge["warnings"]:
-            screen.line(f"Warning: {warning}", CAUTION)
+        screen.warn(judge["warnings"])
         screen.table(
             ("outcome", "mean score", "meet every criterion"),
             (
@@ -41,8 +40,7 @@ def show_check(screen: Screen, check: dict[str, Any]) -> None:
         ("you fail", f"{check['only_judge_passes']:,}", f"{check['both_fail']:,}"),
     ]
     screen.table(("", "judge passes", "judge fails"), rows, "<>>")
-    for warning in check["warnings"]:
-        screen.line(f"Warning: {warning}", CAUTION)
+    screen.warn(check["warnings"])
 
 
 def score_line(score: dict[str, Any]) -> str:

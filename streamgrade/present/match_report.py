@@ -8,15 +8,15 @@ from streamgrade.present.charts import Bars
 from streamgrade.present.output import CAUTION, DANGER, FINE, Screen
 from streamgrade.present.report_frame import (
     changed,
-    listed,
+    pass_rates,
     show_cases,
     show_flips,
-    show_title,
+    show_opening,
     show_versions,
     worst_first,
 )
 from streamgrade.present.sweep_report import show_calibration
-from streamgrade.present.text import UNDEFINED, counted, money, number, percent, share
+from streamgrade.present.text import UNDEFINED, counted, listed, money, number, percent, share
 from streamgrade.replay.report import Report
 
 _WORST_FIRST = (
@@ -43,14 +43,11 @@ _FATES = {
     "to a person": "unknown",
 }
 _PLOTTED_CATEGORIES = 6
-_SHOWN_K = 5
 
 
 def show_report(screen: Screen, report: Report) -> None:
-    show_title(screen, report)
-    if not report["trials"]:
+    if not show_opening(screen, report):
         return
-    screen.line()
     show_danger(screen, report)
     show_audited(screen, report)
     _show_figures(screen, report)
@@ -113,12 +110,6 @@ def _spread(summary: Report) -> str:
     return f"{number(summary['median'])} / {number(summary['p95'])}"
 
 
-def _pass_k(figures: Report, k: str) -> str:
-    return (
-        f"{percent(figures['pass_hat_k'][k])} ({counted(figures['pass_hat_k_cases'][k], 'case')})"
-    )
-
-
 def _show_figures(screen: Screen, report: Report) -> None:
     auto, abstention = report["auto_applied"], report["abstention"]
     rows = [
@@ -151,7 +142,7 @@ def _show_figures(screen: Screen, report: Report) -> None:
         recorded = report[key]["trials"]
         note = f"median / p95 of {counted(recorded, 'trial')}" if recorded else "not recorded"
         rows.append((name, _spread(report[key]), note))
-    rows += [(f"pass^{k}", _pass_k(report, k), "") for k in list(report["pass_hat_k"])[:_SHOWN_K]]
+    rows += [(f"pass^{k}", rate, "") for k, rate in pass_rates(report)]
     screen.line()
     screen.table(("", "", ""), rows, "<<<")
 
@@ -214,9 +205,9 @@ def _show_category_figures(screen: Screen, report: Report) -> None:
     screen.table(
         ("category", "pass^k, largest k", "latency, ms\nmedian / p95", "spend, USD\nmedian / p95"),
         (
-            (name, f"k={k}: {_pass_k(f, k)}", _spread(f["latency_ms"]), _spread(f["spend_usd"]))
+            (name, f"k={k}: {rate}", _spread(f["latency_ms"]), _spread(f["spend_usd"]))
             for name, f in scopes
-            for k in list(f["pass_hat_k"])[:_SHOWN_K][-1:]
+            for k, rate in pass_rates(f)[-1:]
         ),
         "<<>>",
     )
@@ -241,10 +232,8 @@ def _show_audited_categories(screen: Screen, scopes: list[tuple[str, Report]]) -
 
 def show_comparison(screen: Screen, new: Report) -> None:
     old = new["live"]
-    show_title(screen, new)
-    if not new["trials"]:
+    if not show_opening(screen, new):
         return
-    screen.line()
     _show_change(screen, old, new)
     show_audited(screen, new)
     _plot_change(screen, old, new)

@@ -46,6 +46,11 @@ def say(message: str) -> None:
     print("\n".join(map(harmless, message.split("\n"))), file=sys.stderr)
 
 
+def say_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}")
+
+
 def print_json(value: Any) -> None:
     import msgspec
 
@@ -61,6 +66,10 @@ class Screen:
     def heading(self, text: str) -> None:
         self.line()
         self.line(text, HEADING)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            self.line(f"Warning: {warning}", CAUTION)
 
     def plot(self, chart: "Bars | Lines") -> None:
         """A terminal has the same figures in its tables. A page draws them too."""

@@ -6,16 +6,16 @@ from streamgrade.present.charts import Bars
 from streamgrade.present.output import CAUTION, DANGER, FINE, Screen
 from streamgrade.present.report_frame import (
     changed,
+    pass_rates,
     show_cases,
     show_flips,
-    show_title,
+    show_opening,
     show_versions,
     worst_first,
 )
-from streamgrade.present.text import counted, number, percent, share
+from streamgrade.present.text import counted, number, share
 from streamgrade.replay.report import Report
 
-_SHOWN_K = 5
 _ALARMING = ("worst", "breach", "s4", "bad")
 _CALM = ("good", "fair", "s2", "cheap", "s3", "broken", "s6", "s7")
 
@@ -44,18 +44,13 @@ def _show_verdict(screen: Screen, report: Report) -> None:
 
 
 def show_report(screen: Screen, report: Report) -> None:
-    show_title(screen, report)
-    if not report["trials"]:
+    if not show_opening(screen, report):
         return
-    screen.line()
     _show_verdict(screen, report)
     rows = [
         (name.replace("_", " "), number(report[name])) for name in ("cost_per_case", "total_cost")
     ]
-    rows += [
-        (f"pass^{k}", f"{percent(rate)} ({counted(report['pass_hat_k_cases'][k], 'case')})")
-        for k, rate in list(report["pass_hat_k"].items())[:_SHOWN_K]
-    ]
+    rows += [(f"pass^{k}", rate) for k, rate in pass_rates(report)]
     screen.line()
     screen.table(("", ""), rows, "<<")
     scopes = worst_first(
@@ -80,10 +75,8 @@ def show_report(screen: Screen, report: Report) -> None:
 def show_comparison(screen: Screen, new: Report) -> None:
     """Either side may be of a built-in task, so this reads only what every report has."""
     old = new["live"]
-    show_title(screen, new)
-    if not new["trials"]:
+    if not show_opening(screen, new):
         return
-    screen.line()
     flipped = sum(flip["trials"] for flip in new["flips"])
     screen.line(f"Trials that change their outcome: {share(flipped, new['trials'])}.")
     _show_verdict(screen, new)

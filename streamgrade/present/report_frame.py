@@ -4,16 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 from streamgrade.present.judged import show_judges
-from streamgrade.present.output import CAUTION, HEADING, Screen
-from streamgrade.present.text import counted, minute, number
+from streamgrade.present.output import HEADING, Screen
+from streamgrade.present.text import counted, listed, minute, number, percent
 from streamgrade.replay.flips import field_flips_in
 from streamgrade.replay.report import Report
 
-_SHOWN_VALUES = 4
+_SHOWN_K = 5
 _SHOWN_CATEGORIES = 50
 
 
-def show_title(screen: Screen, report: Report) -> None:
+def show_opening(screen: Screen, report: Report) -> bool:
+    """Show the title and the warnings. Return whether there are trials to go on with."""
     title = f"{counted(report['trials'], 'trial')} of {counted(report['cases'], 'case')}"
     if report["trials"]:
         title += f", {minute(report['first_trial_at'])} to {minute(report['last_trial_at'])} UTC"
@@ -22,8 +23,10 @@ def show_title(screen: Screen, report: Report) -> None:
     if len(report["categories"]) > _SHOWN_CATEGORIES:
         title += f"; tables show {_SHOWN_CATEGORIES} of {len(report['categories']):,} categories"
     screen.line(title, HEADING)
-    for warning in report["warnings"]:
-        screen.line(f"Warning: {warning}", CAUTION)
+    screen.warn(report["warnings"])
+    if report["trials"]:
+        screen.line()
+    return bool(report["trials"])
 
 
 def show_versions(screen: Screen, report: Report) -> None:
@@ -91,7 +94,9 @@ def changed(name: str, before: float | None, after: float | None) -> tuple[str, 
     return name, number(before), number(after), sign + number(change) if change else ""
 
 
-def listed(values: list[Any]) -> str:
-    shown = ["not recorded" if value is None else str(value) for value in values[:_SHOWN_VALUES]]
-    more = len(values) - len(shown)
-    return ", ".join(shown) + (f" and {more:,} more" if more else "")
+def pass_rates(figures: Report) -> list[tuple[str, str]]:
+    """Return the first few k, each with its pass^k."""
+    return [
+        (k, f"{percent(rate)} ({counted(figures['pass_hat_k_cases'][k], 'case')})")
+        for k, rate in list(figures["pass_hat_k"].items())[:_SHOWN_K]
+    ]

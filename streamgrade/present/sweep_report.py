@@ -7,7 +7,7 @@ from collections.abc import Callable
 from streamgrade.present.audit_report import audited_cell, show_unaudited, show_unlabelled_draws
 from streamgrade.present.charts import Line, Lines
 from streamgrade.present.output import CAUTION, FINE, Screen
-from streamgrade.present.report_frame import show_title, show_versions
+from streamgrade.present.report_frame import show_opening, show_versions
 from streamgrade.present.text import UNDEFINED, counted, number, percent, share
 from streamgrade.replay.report import Report
 
@@ -15,10 +15,8 @@ _PLOTTED_RUNS = 8
 
 
 def show_sweep(screen: Screen, sweep: Report) -> None:
-    show_title(screen, sweep)
-    if not sweep["trials"]:
+    if not show_opening(screen, sweep):
         return
-    screen.line()
     _show_verdict(screen, sweep)
     _show_basis(screen, sweep)
     _plot(screen, sweep)

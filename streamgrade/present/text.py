@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 
 UNDEFINED = "n/a"
@@ -48,3 +49,13 @@ def money(minor_units: int, currency: str) -> str:
 
 def minute(iso_time: str) -> str:
     return iso_time[:16].replace("T", " ")
+
+
+def listed(values: Sequence[object], most: int = 4) -> str:
+    shown = ["not recorded" if value is None else str(value) for value in values[:most]]
+    more = len(values) - len(shown)
+    return ", ".join(shown) + (f" and {more:,} more" if more else "")
+
+
+def shortened(text: str, max_chars: int) -> str:
+    return text if len(text) <= max_chars else text[: max_chars - 1] + "…"

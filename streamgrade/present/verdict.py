@@ -6,8 +6,7 @@ from typing import Any
 from streamgrade.present.junit import TestCase
 from streamgrade.present.output import CAUTION, DANGER, FINE
 from streamgrade.present.pages import Line, Page, Table
-from streamgrade.present.report_frame import listed
-from streamgrade.present.text import UNDEFINED, counted, number
+from streamgrade.present.text import UNDEFINED, counted, listed, number
 
 Result = dict[str, Any]
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from streamgrade.analysis.field_figures import field_flips
 from streamgrade.analysis.field_report import field_report
+from streamgrade.analysis.match_counts import nothing_auto_applied
 from streamgrade.grading.extract.comparing import Cells
 from streamgrade.grading.extract.config import ExtractConfig
 from streamgrade.grading.extract.grader import ExtractGrader
@@ -24,7 +25,7 @@ def extract_part(graded: Graded, config: ExtractConfig, max_listed: int) -> dict
     for figures in (report, *report["categories"].values()):
         # The keys of matching, which every report has.
         figures["outcomes"] |= dict.fromkeys(MATCH_OUTCOMES, 0) | figures["outcomes"]
-        figures["auto_applied"] = {"labelled": 0, "correct": 0, "pending": 0, "precision": None}
+        figures["auto_applied"] = nothing_auto_applied()
         figures["cost_per_case"] = None
     return report
 

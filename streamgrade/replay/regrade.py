@@ -24,6 +24,7 @@ from streamgrade.replay.units import (
     run_units,
     trial_keys,
 )
+from streamgrade.store.view import View
 from streamgrade.stream.batch import catch_up
 from streamgrade.stream.status import Version
 from streamgrade.stream.waiting import wait_for_consumer
@@ -94,15 +95,21 @@ def live_grades(workspace: Workspace, selection: Selection, keep_copies: bool = 
         return workspace.read(views, workspace.version, selection)
     if sum(view.progress().position for view in views) * 2 < sum(workspace.ends):
         return grade_once(workspace, Question(workspace.config, selection, None, False))
-    for index, (partition, end) in enumerate(
-        zip(workspace.partitions, workspace.ends, strict=True)
-    ):
-        if not wait_for_consumer(workspace.store, partition, views[index], end) or keep_copies:
-            views[index] = workspace.scratch_copy(views[index])
-            if views[index].progress().position < end:
-                catch_up(views[index], end)
+    views = caught_up(workspace, views, keep_copies)
     graded = workspace.read(views, workspace.version, selection)
     return replace(graded, view_copies=[view.path for view in views]) if keep_copies else graded
+
+
+def caught_up(workspace: Workspace, views: list[View], keep_copies: bool = False) -> list[View]:
+    """Return views of the whole log. What no consumer has graded is graded in a scratch copy."""
+    whole = []
+    for partition, view, end in zip(workspace.partitions, views, workspace.ends, strict=True):
+        if not wait_for_consumer(workspace.store, partition, view, end) or keep_copies:
+            view = workspace.scratch_copy(view)
+            if view.progress().position < end:
+                catch_up(view, end)
+        whole.append(view)
+    return whole
 
 
 def units_for(workspace: Workspace, like: Graded) -> list[Unit]:

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -25,14 +24,12 @@ from streamgrade.grading.config import Config, MatchConfig
 from streamgrade.grading.extract import rules as field_rules
 from streamgrade.grading.extract.config import ExtractConfig
 from streamgrade.grading.extract.layout import cell_counts, is_graded
-from streamgrade.grading.match.grader import OUTCOMES
+from streamgrade.grading.graders import outcomes_of
 from streamgrade.progress import progress_bar
 from streamgrade.replay.reading import Workspace
 from streamgrade.replay.scope import Selection
 from streamgrade.store.log import Log
 from streamgrade.store.view import View
-from streamgrade.stream.batch import catch_up
-from streamgrade.stream.waiting import wait_for_consumer
 
 
 def gateable_config(workspace: Workspace) -> Config:
@@ -42,19 +39,6 @@ def gateable_config(workspace: Workspace) -> Config:
             "is graded by a plug-in. Check the figures of `streamgrade report --json` instead."
         )
     return workspace.config
-
-
-def current_views(workspace: Workspace) -> list[View]:
-    """Return views of the whole log. What no consumer has graded is graded in a scratch copy."""
-    gateable_config(workspace)
-    views = workspace.live_views()
-    for index, (partition, end) in enumerate(
-        zip(workspace.partitions, workspace.ends, strict=True)
-    ):
-        if not wait_for_consumer(workspace.store, partition, views[index], end):
-            views[index] = workspace.scratch_copy(views[index])
-            catch_up(views[index], end)
-    return views
 
 
 def read_run(
@@ -68,7 +52,7 @@ def read_run(
     for index, case_number in enumerate(trials["case"].tolist()):
         indices_of[case_number].append(index)
 
-    outcomes, fields = _Outcomes(trials, config), _Fields(trials, config)
+    names, codes, fields = outcomes_of(config), trials["outcome"].tolist(), _Fields(trials, config)
     cases, plans, case_ids = {}, {}, [""] * len(trials)
     with progress_bar("Reading", "cases", len(indices_of)) as bar:
         for indices in indices_of.values():
@@ -81,7 +65,7 @@ def read_run(
                 trials.names[trials["group"][first]][CATEGORY],
                 len(indices),
                 *_digests(view, trial, position, plan),
-                outcomes.of(indices),
+                dict(Counter(names[codes[index]] for index in indices)),
                 *fields.of(indices),
             )
             for index in indices:
@@ -116,15 +100,6 @@ def read_run(
     return StoredRun(summary, trials, case_ids, _shortfalls(plans, cases), gaps, accepted)
 
 
-class _Outcomes:
-    def __init__(self, trials: Trials, config: Config) -> None:
-        names = OUTCOMES if isinstance(config, MatchConfig) else field_rules.OUTCOMES
-        self._outcomes = [names[code] for code in trials["outcome"].tolist()]
-
-    def of(self, indices: list[int]) -> dict[str, int]:
-        return dict(Counter(self._outcomes[index] for index in indices))
-
-
 class _Fields:
     def __init__(self, trials: Trials, config: Config) -> None:
         self.totals: dict[str, FieldTotals] = {}
@@ -157,7 +132,8 @@ def _digests(view: View, trial: TrialRecorded, position: int, plan: Plan | None)
         if facts.opening.position > position:
             opened = _opening_at_the_time(view.log, trial, position, opened)
         if opened.payment or opened.fixtures:
-            ledger = ledger_digest(_parsed(opened.payment), _parsed(opened.fixtures))
+            given = (jsontext.parse_or(text, text) for text in (opened.payment, opened.fixtures))
+            ledger = ledger_digest(*given)
     return ledger, short_digest(facts.label) if facts.label else ""
 
 
@@ -178,12 +154,6 @@ def _opening_at_the_time(
             if event.payment or event.fixtures:
                 (known if stored.position < position or is_same_intake else later).append(event)
     return max(reversed(known), key=lambda event: event.at) if known else next(iter(later), latest)
-
-
-def _parsed(text: str) -> Any:
-    with suppress(ValueError):
-        return jsontext.parse(text)
-    return text
 
 
 def _shortfalls(plans: dict[str, Plan], cases: dict[str, CaseResult]) -> list[Shortfall]:

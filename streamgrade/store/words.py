@@ -1,12 +1,11 @@
 """The words by which a reviewer finds a case: those of its payment, its answers and its labels."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from streamgrade.events import jsontext
+from streamgrade.events.jsontext import parse_or_text
 from streamgrade.events.models import CaseLabelled, CaseOpened, Event, TrialRecorded
 
 MAX_INDEXED_CHARS = 20_000
@@ -29,22 +28,15 @@ def words_in(text: str) -> list[str]:
 def words_of(event: Event) -> list[str]:
     """The ledger is left out: an invoice number should find the payments that name it."""
     if type(event) is CaseOpened:
-        values = [_parsed(event.payment), _parsed(event.expected)]
+        values = [parse_or_text(event.payment), parse_or_text(event.expected)]
     elif type(event) is TrialRecorded:
-        final = _parsed(event.final)
-        values = [_parsed(final) if type(final) is str else final]
+        final = parse_or_text(event.final)
+        values = [parse_or_text(final) if type(final) is str else final]
     elif type(event) is CaseLabelled:
-        values = [_parsed(event.expected)]
+        values = [parse_or_text(event.expected)]
     else:
         return []
     return words_in(" ".join(_texts(values, event.case_id))[:MAX_INDEXED_CHARS])
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return jsontext.parse(text) if text else None
-    except json.JSONDecodeError:
-        return text
 
 
 def _texts(values: list[Any], case_id: str) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Comparing one document's gold and predicted values, field by field."""
 
-import json
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -39,10 +38,7 @@ def read_output(final: Any) -> Any:
     if final is None:
         return {}
     if isinstance(final, str):
-        try:
-            parsed = jsontext.parse(final)
-        except json.JSONDecodeError:
-            return final
+        parsed = jsontext.parse_or(final, None)
         return parsed if type(parsed) is dict else final
     return final
 

@@ -1,6 +1,5 @@
 """Finding a field's value in a document, by its dotted path."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -43,10 +42,7 @@ def items_of(value: Any) -> Sequence[Any] | None:
         # A data frame's column of lists, as read from Parquet.
         value = value.tolist()
     if isinstance(value, str):
-        try:
-            value = jsontext.parse(value)
-        except json.JSONDecodeError:
-            return None
+        value = jsontext.parse_or(value, None)
     return value if isinstance(value, list | tuple) else None
 
 

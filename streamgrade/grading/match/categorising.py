@@ -1,6 +1,5 @@
 """The matching grader of a config that derives categories."""
 
-import json
 from typing import Any
 
 from streamgrade.events import jsontext
@@ -56,11 +55,4 @@ class CategorisingGrader(MatchGrader):
             event = at_hand or self._load_case(opened.opening[1].position)
         except BadEventError:
             return None, None
-        return _parsed(event.payment), _parsed(event.fixtures)
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return jsontext.parse(text)
-    except json.JSONDecodeError:
-        return None
+        return jsontext.parse_or(event.payment, None), jsontext.parse_or(event.fixtures, None)

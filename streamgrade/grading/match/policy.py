@@ -1,6 +1,5 @@
 """The hard checks of a proposal against its case's frozen ledger."""
 
-import json
 import math
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeGuard
@@ -44,11 +43,7 @@ UNKNOWN_CHECK = (
 
 
 def read_ledger(case: CaseOpened) -> Ledger:
-    try:
-        fixtures = jsontext.parse(case.fixtures)
-    except json.JSONDecodeError:
-        fixtures = None
-    return ledger_of(read_payment(case.payment), fixtures)
+    return ledger_of(read_payment(case.payment), jsontext.parse_or(case.fixtures, None))
 
 
 def ledger_of(payment: Payment | None, fixtures: Any) -> Ledger:

@@ -66,10 +66,7 @@ def model_candidate(
 ) -> Candidate:
     if not model:
         raise StreamgradeError("--endpoint needs --model NAME.")
-    try:
-        options = jsontext.parse(options_text, allow_nan=False)
-    except ValueError:
-        options = None
+    options = jsontext.parse_or(options_text, None, allow_nan=False)
     if type(options) is not dict or options.keys() & {"model", "messages", "tools", "stream"}:
         raise StreamgradeError(
             '--model-options is not a JSON object of settings, such as {"max_tokens": 500}.'

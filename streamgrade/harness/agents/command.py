@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from streamgrade.errors import StreamgradeError
@@ -79,10 +78,9 @@ class CommandAgent:
         """Return the next message. Any other line is the agent's own logging, and is passed on."""
         while True:
             line = process.read(deadline).decode(errors="replace")
-            with suppress(ValueError):
-                message = jsontext.parse(line)
-                if type(message) is dict and message.get("type") in _MESSAGES:
-                    return message
+            message = jsontext.parse_or(line, None)
+            if type(message) is dict and message.get("type") in _MESSAGES:
+                return message
             logger.info("agent: %.2000s", self._redact(line))
 
     def close(self) -> None:

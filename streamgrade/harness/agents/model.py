@@ -95,6 +95,4 @@ def _is_call(call: Any) -> bool:
 def _arguments(function: Json) -> Any:
     """Arguments that are not JSON stay text, and the tool then says what is wrong with them."""
     arguments = function.get("arguments") or {}
-    with suppress(ValueError):
-        return jsontext.parse(arguments) if type(arguments) is str else arguments
-    return arguments
+    return jsontext.parse_or(arguments, arguments) if type(arguments) is str else arguments

@@ -1,15 +1,13 @@
 """One look at a store for cases that the set should have."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.problems import BadEventError, quote
 from streamgrade.grading.config import MatchConfig
 from streamgrade.progress import progress_bar
-from streamgrade.replay.reading import Workspace, open_workspace
+from streamgrade.replay.reading import Workspace
 from streamgrade.replay.regrade import units_for
 from streamgrade.replay.scope import Selection
 from streamgrade.review.curation.collection import Collection
@@ -17,7 +15,6 @@ from streamgrade.review.curation.drafts import Draft, draft_of
 from streamgrade.review.curation.key import Key
 from streamgrade.review.curation.proposals import Proposal, Search, find_proposals, reasons_for
 from streamgrade.review.curation.sources import Source, Sources
-from streamgrade.store.directory import Store
 
 logger = logging.getLogger(__name__)
 
@@ -87,9 +84,3 @@ class Session:
         raise StreamgradeError(
             f"There is no case {quote(case_id)}. `streamgrade curate` lists some."
         )
-
-
-@contextmanager
-def open_session(root: Path, collection: Collection) -> Iterator[Session]:
-    with open_workspace(Store(root)) as workspace:
-        yield Session(workspace, collection)

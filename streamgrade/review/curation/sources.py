@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from streamgrade.events import jsontext
-from streamgrade.events.models import CaseLabelled, CaseOpened, TrialRecorded
+from streamgrade.events.models import TrialRecorded
 from streamgrade.events.problems import BadEventError
 from streamgrade.grading.casefile import CaseFile, Facts
 from streamgrade.grading.config import MatchConfig
 from streamgrade.grading.match.grader import MatchGrade, MatchGrader
-from streamgrade.grading.task import file_event
 from streamgrade.harness.case_sets.checking import require_runnable
 from streamgrade.harness.tools import Json
+from streamgrade.replay.scope import CaseReader, Selection
 from streamgrade.store.log import Log
 from streamgrade.store.log_records import Stored
 
@@ -39,25 +39,14 @@ class _Keeping(MatchGrader):
 
 class Sources:
     def __init__(self, log: Log, config: MatchConfig) -> None:
-        self._log = log
-        self._openings: dict[int, CaseOpened] = {}
-        self._grader = _Keeping(config, lambda position: self._openings[position])
+        self._cases = CaseReader(log, config, Selection(), None)
+        self._cases.grader = self._grader = _Keeping(config, self._cases.opened_at)
 
     def read(self, history: Sequence[Stored]) -> tuple[CaseFile, list[TrialRecorded]]:
         """Return the case's file, and its shadow and live trials."""
-        case, trials, self._openings = CaseFile(), [], {}
-        for stored in history:
-            try:
-                event = self._log.decode(stored)
-                if type(event) is CaseOpened:
-                    self._openings[stored.position] = event
-                if type(event) is CaseOpened or type(event) is CaseLabelled:
-                    file_event(case, event, stored.position, self._grader)
-                elif type(event) is TrialRecorded and event.mode != "offline":
-                    trials.append(event)
-            except BadEventError:
-                continue
-        return case, sorted(trials, key=lambda trial: trial.at)
+        case, trials = self._cases.read(history)
+        monitored = (trial for _, trial in trials if trial.mode != "offline")
+        return case, sorted(monitored, key=lambda trial: trial.at)
 
     def source(
         self, history: Sequence[Stored], case: CaseFile, trials: Sequence[TrialRecorded]
@@ -74,7 +63,7 @@ class Sources:
         return Source(history[0].case_id, at, record, facts.category, grades)
 
     def _record(self, facts: Facts) -> Json:
-        opened = self._openings[facts.opening.position] if facts.opening else None
+        opened = self._cases.opened_at(facts.opening.position) if facts.opening else None
         if opened is None or not (opened.payment and opened.fixtures):
             raise BadEventError("it was recorded without its payment or its ledger")
         if len(opened.payment) + len(opened.fixtures) > MAX_CASE_CHARS:

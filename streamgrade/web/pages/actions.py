@@ -20,7 +20,7 @@ from streamgrade.store.view import View
 from streamgrade.stream.waiting import has_consumer, settle, wait_for_consumer
 from streamgrade.web.pages.case_page import asked_case, form_for, render_case
 from streamgrade.web.pages.case_sheet import CaseSheet
-from streamgrade.web.pages.forms import FormError, Posted
+from streamgrade.web.pages.forms import DAMAGED_FORM, FormError, Posted
 from streamgrade.web.pages.labelling import event_id, label_entry
 from streamgrade.web.pages.reading import NO_BOUND, reading
 from streamgrade.web.pages.rendering import case_url, page
@@ -131,9 +131,7 @@ def acknowledge(request: Request, posted: Posted) -> Response:
             )
             entry = encode(event)
         except (ValueError, OverflowError, FormError):
-            raise Refusal(
-                HTTPStatus.BAD_REQUEST, "The form is damaged. Load the page again."
-            ) from None
+            raise Refusal(HTTPStatus.BAD_REQUEST, DAMAGED_FORM) from None
         if not named and not view.log.find(entry.case_id, entry.identity):
             return _back_to(sheet, "ack", None)
     record(request, entry)

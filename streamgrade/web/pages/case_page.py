@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.contents import read_expected
+from streamgrade.events.jsontext import parse_or_text
 from streamgrade.events.models import (
     CaseLabelled,
     CaseOpened,
@@ -30,7 +31,7 @@ from streamgrade.web.pages.forms import LabelForm, new_nonce
 from streamgrade.web.pages.labelling import answer_as_label, label_form
 from streamgrade.web.pages.listing import Listed, tone_of
 from streamgrade.web.pages.reading import PAGE_ROWS, Reading, broken_link, reading
-from streamgrade.web.pages.rendering import page, parsed, render
+from streamgrade.web.pages.rendering import page, render
 from streamgrade.web.refusals import Refusal
 
 _SHOWN_TRIALS = 10
@@ -91,7 +92,7 @@ def render_case(request: Request, store: Reading, sheet: CaseSheet, form: LabelF
         incidents=view.incidents.states_of(sheet.position),
         open_in_case=view.incidents.count("open", {"case_id": case_id}),
         answer=answer_as_label(sheet),
-        output=read_output(parsed(trial.final)) if trial else None,
+        output=read_output(parse_or_text(trial.final)) if trial else None,
         cells=_cells(sheet),
         shown_cells=_SHOWN_CELLS,
         labels=_labels(sheet),

@@ -10,6 +10,7 @@ from streamgrade.events import jsontext
 from streamgrade.events.contents import Expected, read_expected
 
 Posted = Mapping[str, str]
+DAMAGED_FORM = "The form is damaged. Load the page again."
 
 
 class FormError(StreamgradeError):

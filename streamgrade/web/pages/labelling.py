@@ -10,6 +10,7 @@ from streamgrade.clock import now_micros
 from streamgrade.events import jsontext
 from streamgrade.events.codec import Entry, encode
 from streamgrade.events.contents import Expected, check_contents
+from streamgrade.events.jsontext import parse_or_text
 from streamgrade.events.models import CaseLabelled
 from streamgrade.events.problems import BadEventError, describe
 from streamgrade.grading.config import MatchConfig
@@ -20,9 +21,8 @@ from streamgrade.grading.match.answer import read_final
 from streamgrade.grading.match.rules import ESCALATED, MATCHED
 from streamgrade.web.pages.case_sheet import CaseSheet
 from streamgrade.web.pages.fields_form import FieldsForm, parts_of
-from streamgrade.web.pages.forms import FormError, JsonForm, LabelForm, Posted
+from streamgrade.web.pages.forms import DAMAGED_FORM, FormError, JsonForm, LabelForm, Posted
 from streamgrade.web.pages.match_form import MatchForm
-from streamgrade.web.pages.rendering import parsed
 
 
 def label_form(sheet: CaseSheet, start: Expected | None = None) -> LabelForm:
@@ -45,7 +45,7 @@ def answer_as_label(sheet: CaseSheet) -> Expected | None:
     """Return the label under which the trial's answer would be right, if there is one."""
     if sheet.trial is None:
         return None
-    config, output = sheet.view.config, read_output(parsed(sheet.trial.final))
+    config, output = sheet.view.config, read_output(parse_or_text(sheet.trial.final))
     if isinstance(config, ExtractConfig):
         if not isinstance(output, dict):
             return None
@@ -68,7 +68,7 @@ def answer_as_label(sheet: CaseSheet) -> Expected | None:
 def event_id(posted: Posted) -> str:
     """A form has a nonce, so sending it twice makes one event, and sending it changed makes two."""
     if not posted.get("nonce"):
-        raise FormError("The form is damaged. Load the page again.")
+        raise FormError(DAMAGED_FORM)
     return hashlib.blake2b(jsontext.dump_sorted(dict(posted)), digest_size=12).hexdigest()
 
 

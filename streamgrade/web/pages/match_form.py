@@ -9,7 +9,7 @@ from rapidfuzz.fuzz import partial_ratio
 from streamgrade.events.contents import Allocation, Expected, ExpectedMatch
 from streamgrade.events.problems import quote
 from streamgrade.grading.match.references import References
-from streamgrade.web.pages.forms import FormError, LabelForm, Posted
+from streamgrade.web.pages.forms import DAMAGED_FORM, FormError, LabelForm, Posted
 from streamgrade.web.pages.paperwork import Paperwork, as_typed, read_amount, whole_units
 from streamgrade.web.pages.rendering import as_text
 
@@ -123,4 +123,4 @@ def _picked(key: str) -> str:
     try:
         return str(json.loads(key))
     except (ValueError, RecursionError):
-        raise FormError("The form is damaged. Load the page again.") from None
+        raise FormError(DAMAGED_FORM) from None

@@ -8,12 +8,13 @@ from typing import Any
 from babel.numbers import get_currency_precision
 
 from streamgrade.events.contents import Allocation
+from streamgrade.events.jsontext import parse_or_text
 from streamgrade.events.models import CaseOpened
 from streamgrade.events.problems import quote
-from streamgrade.grading.match.policy import Invoice, ledger_of
+from streamgrade.grading.match.policy import Invoice, currency_code, ledger_of
 from streamgrade.present.text import money
 from streamgrade.review.ledger_notes import customer_names, exchange_rates, invoice_notes
-from streamgrade.web.pages.rendering import as_text, parsed
+from streamgrade.web.pages.rendering import as_text
 
 _MAX_MINOR_UNITS = 10**18
 # 1,250.50, 1 250.50 or 1250,50. What could be read in two ways is read as the pages write it.
@@ -28,7 +29,7 @@ class Paperwork:
         self.case = case
         self.payment: dict[str, Any] = payment_of(case)
         self.currency = currency_in(self.payment)
-        fixtures = parsed(case.fixtures) if case else None
+        fixtures = parse_or_text(case.fixtures) if case else None
         self.invoices: dict[str, Invoice] = ledger_of(None, fixtures).invoices or {}
         self.rates = exchange_rates(fixtures, self.payment)
         self._customers = customer_names(fixtures)
@@ -64,13 +65,12 @@ class Paperwork:
 
 
 def payment_of(case: CaseOpened | None) -> dict[str, Any]:
-    payment = parsed(case.payment) if case else None
+    payment = parse_or_text(case.payment) if case else None
     return payment if isinstance(payment, dict) else {}
 
 
 def currency_in(record: dict[str, Any]) -> str:
-    currency = record.get("currency")
-    return currency.strip().upper() if isinstance(currency, str) else ""
+    return currency_code(record.get("currency"))
 
 
 def whole_units(value: Any) -> int | None:

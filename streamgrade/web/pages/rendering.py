@@ -19,10 +19,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from streamgrade.errors import StreamgradeError
-from streamgrade.events import jsontext
 from streamgrade.events.problems import quote
 from streamgrade.events.times import format_time
-from streamgrade.present.text import counted, harmless, minute, share
+from streamgrade.present.text import counted, harmless, minute, share, shortened
 
 MAX_SHOWN_CHARS = 5000
 
@@ -45,9 +44,7 @@ def case_url(case_id: str, run: str = "", trial_id: str = "", **more: object) ->
 
 def as_text(value: Any, max_chars: int = MAX_SHOWN_CHARS) -> str:
     """Write text as it is, and any other value as JSON."""
-    if not isinstance(value, str):
-        return quote(value, max_chars)
-    return value if len(value) <= max_chars else value[: max_chars - 1] + "…"
+    return shortened(value, max_chars) if isinstance(value, str) else quote(value, max_chars)
 
 
 def _lines(value: Any, max_chars: int = MAX_SHOWN_CHARS) -> Markup:
@@ -61,14 +58,6 @@ def _indented(json_text: str) -> Markup:
         return _lines(msgspec.json.format(json_text[: 4 * MAX_SHOWN_CHARS]))
     except (msgspec.DecodeError, RecursionError):
         return _lines(json_text)
-
-
-def parsed(json_text: str) -> Any:
-    """Events from other producers may hold anything in place of JSON."""
-    try:
-        return jsontext.parse(json_text) if json_text else None
-    except ValueError:
-        return json_text
 
 
 @cache
