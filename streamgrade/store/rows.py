@@ -115,6 +115,14 @@ def _empty_columns(dtype: np.dtype[np.void], rows: int) -> Columns:
     }
 
 
+def page_bounds(pages: Rows, is_pending: Callable[[Rows], NDArray[np.bool_]]) -> list[list[int]]:
+    """Return the times of each page's earliest, latest and oldest pending trial."""
+    times = pages["at"]
+    earliest = times.min(axis=1, where=pages["position"] > 0, initial=NEVER)
+    pending = times.min(axis=1, where=pages["monitored"] & is_pending(pages), initial=NEVER)
+    return [earliest.tolist(), times.max(axis=1, initial=0).tolist(), pending.tolist()]
+
+
 class Changes(NamedTuple):
     created: Rows
     regraded_from: Rows
@@ -187,17 +195,12 @@ class TrialRows:
         before = pages[page_of_row[:regraded], places[:regraded]]
         pages[page_of_row, places] = after
 
-        times = pages["at"]
-        earliest = times.min(axis=1, where=pages["position"] > 0, initial=NEVER)
-        pending = times.min(axis=1, where=pages["monitored"] & is_pending(pages), initial=NEVER)
         self._db.executemany(
             f"INSERT INTO pages VALUES (?1, ?2, ?3, nullif(?4, {NEVER}), ?5) ON CONFLICT DO UPDATE "
             f"SET earliest = ?2, latest = ?3, oldest_pending = nullif(?4, {NEVER}), rows = ?5",
             zip(
                 touched.tolist(),
-                earliest.tolist(),
-                times.max(axis=1, initial=0).tolist(),
-                pending.tolist(),
+                *page_bounds(pages, is_pending),
                 pages.view(np.uint8).reshape(len(touched), self.per_page * self._struct.size),
                 strict=True,
             ),

@@ -12,7 +12,12 @@ from faults.reference import case_of
 
 from streamgrade.clock import now_micros
 from streamgrade.events.codec import encode
-from streamgrade.events.models import CallsAdded, IncidentAcknowledged, TrialRecorded
+from streamgrade.events.models import (
+    CallsAdded,
+    IncidentAcknowledged,
+    TrialRecorded,
+    TrialSuperseded,
+)
 from streamgrade.grading.match.grader import OUTCOMES
 from streamgrade.intake.records import Defaults, convert
 from streamgrade.replay.history import incidents_in, trial_of
@@ -27,13 +32,12 @@ WINDOWS = {"5m": 300, "1h": 3600, "24h": 86_400, "7d": 604_800}
 
 
 def entry_of(record):
-    if "lateFor" not in record:
-        return convert(json.dumps(record), Defaults(now_micros())).entry
-    calls = [
-        call | {"args": "null", "rejected_by_policy": "", "extra": ""} for call in record["calls"]
-    ]
-    fields = {"id": "late", "case_id": case_of(record), "at": now_micros(), "calls": calls}
-    return encode(CallsAdded(trial_id=record["lateFor"], **fields))
+    head = {"id": "amendment", "case_id": case_of(record), "at": now_micros()}
+    if "supersedes" in record:
+        return encode(TrialSuperseded(trial_id=record["supersedes"], **head))
+    if "lateFor" in record:
+        return encode(CallsAdded(trial_id=record["lateFor"], calls=record["calls"], **head))
+    return convert(json.dumps(record), Defaults(now_micros())).entry
 
 
 def in_log(root, records):

@@ -7,7 +7,7 @@ INCIDENTS = ("wrong-match-auto", "forbidden")
 AGES = [60, 1500, 40_000, 300_000, 900_000]
 
 
-def make_history(rng, cases, prefix="c", ages=AGES, late_calls=False):
+def make_history(rng, cases, prefix="c", ages=AGES, amends=False):
     """Return cases, trials, and labels that correct or withdraw each other, in any order."""
 
     def expected(chance):
@@ -38,7 +38,9 @@ def make_history(rng, cases, prefix="c", ages=AGES, late_calls=False):
                     "final": rng.choice(finals),
                 }
             )
-            if late_calls and rng.random() < 0.2:
+            if amends and rng.random() < 0.1:
+                records.append({"caseId": case_id, "supersedes": number})
+            if amends and rng.random() < 0.2:
                 records.append({"caseId": case_id, "lateFor": number, "calls": calls(0.5)})
     rng.shuffle(records)
     return records
@@ -78,6 +80,7 @@ class Reference:
                 continue
             before = {t["trialId"]: t["outcome"] for t in self._graded(case_id, self.threshold)}
             self.cases[case_id].append(record)
+            self.open -= {(case_id, record.get("supersedes"), outcome) for outcome in INCIDENTS}
             for trial in self._graded(case_id, self.threshold):
                 key, outcome = (case_id, trial["trialId"]), trial["outcome"]
                 if trial["mode"] != "offline" and outcome != before.get(trial["trialId"]):
@@ -98,7 +101,8 @@ class Reference:
         opened = next((r for r in records if "id" in r), {})
         labels = [r for r in records if "caseId" in r and "expected" in r]
         expected = max(labels, key=lambda r: r["at"], default=opened).get("expected")
-        for trial in (record for record in records if "final" in record):
+        superseded = {record.get("supersedes") for record in records}
+        for trial in (r for r in records if "final" in r and r["trialId"] not in superseded):
             late = [c for r in records if r.get("lateFor") == trial["trialId"] for c in r["calls"]]
             yield trial | {
                 "category": opened.get("category", "uncategorised"),

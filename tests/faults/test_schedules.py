@@ -67,7 +67,7 @@ def test_schedule_of_crashes_resends_and_reordering(cli, root, disk, monkeypatch
     cases = 40 if is_thorough else 5
     monkeypatch.setattr(batch, "BACKLOG_BATCH_EVENTS", rng.choice([cases // 2, cases * 2, 1000]))
     with closing(World(root, disk)) as world:
-        paged_for = play(world, rng, make_history(rng, cases, late_calls=True), cases)
+        paged_for = play(world, rng, make_history(rng, cases, amends=True), cases)
         world.catch_up()
         reference, metrics = world.reference, Metrics(metrics_text(world.consumer).decode())
     assert_metrics(metrics, reference, paged_for == INCIDENTS)

@@ -70,7 +70,9 @@ def _check_partition(store: Store, partition: int, log: Log, checked: Checked) -
 
 def _view_findings(store: Store, version: str, partition: int, log: Log) -> Iterator[Finding]:
     path, config = store.view_path(version, partition), store.config_of(version)
-    is_live = version == store.settings().get("live_version")
+    # A partition that moved to another consumer stays under the version that it had.
+    handover = log.last_handover()
+    is_live = version == store.settings().get("live_version") == (handover and handover.version)
     if not path.exists():
         if is_live:
             yield Finding("view-missing", path, "It is gone.")

@@ -7,22 +7,20 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import zip_longest
+from itertools import count, zip_longest
 from math import isclose
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from streamgrade.clock import now_micros
 from streamgrade.grading.config import Config
-from streamgrade.grading.task import Rows
 from streamgrade.progress import progress_bar
 from streamgrade.store import database
 from streamgrade.store.log import Log
-from streamgrade.store.rows import NEVER
+from streamgrade.store.rows import NEVER, page_bounds
 from streamgrade.store.tallies import ALL_TIME, WINDOW_SECONDS
 from streamgrade.store.view import CaseState, View
 from streamgrade.store.view_erasing import NAME_COLUMNS
@@ -35,35 +33,35 @@ class ViewContents(View):
     def load(self, now: int) -> None:
         with self.writing():
             self.tallies.roll(now)
-        blocks = [np.empty(0, self.rows.dtype), *self.rows.blocks()]
-        self.trials = np.concatenate(blocks)
+        packed = bytearray()
+        for (page,) in self._db.execute("SELECT rows FROM pages"):
+            packed += page
+        # By row number, with the empty places.
+        self.places = np.frombuffer(packed, self.rows.dtype)
 
     def columns(self) -> Iterator[Any]:
-        for name in self.trials.dtype.names or ():
-            column = self.trials[name]
+        is_taken = self.places["position"] > 0
+        for name in self.places.dtype.names or ():
+            column = self.places[name][is_taken]
             if name in NAME_COLUMNS:
-                hashes = np.array(list(map(hash, self.names.by_number)), np.int64)
-                column = hashes[column]
+                column = np.array(list(map(hash, self.names.by_number)), np.int64)[column]
             elif name == "case":
                 column = np.unique(column, return_inverse=True)[1]
             yield column.tobytes()
 
     def cases(self) -> Iterator[Any]:
-        pages = self._db.execute("SELECT number, rows FROM pages")
-        rows = {number: self._unpacked(page)[["position", "case"]] for number, page in pages}
-        progress = self.progress()
+        progress, positions, owners = self.progress(), self.places["position"], self.places["case"]
         for case_id, state in self._db.execute("SELECT * FROM cases WHERE case_id != ''"):
             case = msgspec.msgpack.decode(state, type=CaseState)
-            trials = {}
-            for set_version, numbers in case.trials.items():
-                found = [rows[n // self.rows.per_page][n % self.rows.per_page] for n in numbers]
-                trials[set_version] = [
-                    (position, number == case.number) for position, number in map(tuple, found)
+            # A number that is not below the view's count would be given out again.
+            trials = {
+                set_version: [
+                    (positions[n], owners[n] == case.number < progress.cases, n < progress.trials)
+                    for n in numbers
                 ]
-                # The next trial or case would take the number of this one.
-                yield max(numbers) < progress.trials
-            yield case.number < progress.cases
-            yield case_id, case.openings, case.labels, case.late_calls, trials
+                for set_version, numbers in case.trials.items()
+            }
+            yield case_id, msgspec.structs.replace(case, number=0, trials=trials)
 
     def counts(self) -> Iterator[Any]:
         names = self.names.by_number
@@ -76,33 +74,22 @@ class ViewContents(View):
         """They are only read by run and mode."""
         trials: Counter[Any] = Counter()
         totals: dict[Any, float] = {}
-        for measure, group, bucket, count, total in self.tallies.histograms():
+        for measure, group, bucket, number, total in self.tallies.histograms():
             key = (measure, self.names.by_number[group][:2], bucket)
-            trials[key] += count
+            trials[key] += number
             totals[key] = totals.get(key, 0) + total
         return trials, totals
 
     def has_true_page_bounds(self) -> bool:
         """A report skips pages by these."""
-        query = "SELECT earliest, latest, oldest_pending, rows FROM pages"
-        for *bounds, page in self._db.execute(query):
-            rows = self._unpacked(page)
-            pending = rows["monitored"] & self.grader.is_pending(rows)
-            first, last = _earliest(rows["at"][rows["position"] > 0]), rows["at"].max()
-            oldest = _earliest(rows["at"][pending])
-            if bounds != [first, last, None if oldest == NEVER else oldest]:
-                return False
-        return True
-
-    def _unpacked(self, page: bytes) -> Rows:
-        return np.frombuffer(page, self.rows.dtype)
+        bounds = page_bounds(self.places.reshape(-1, self.rows.per_page), self.grader.is_pending)
+        stored = self._db.execute(
+            f"SELECT number, earliest, latest, coalesce(oldest_pending, {NEVER}) FROM pages"
+        )
+        return stored.fetchall() == list(zip(count(), *bounds))
 
     def ungraded_positions(self) -> list[Any]:
         return self._db.execute("SELECT position FROM ungraded").fetchall()
-
-
-def _earliest(times: NDArray[np.int64]) -> int:
-    return int(times.min(initial=NEVER))
 
 
 def differences(path: Path, config: Config, log: Log, scratch: Path) -> list[str]:
