@@ -35,7 +35,7 @@ def derived(case, expected):
 def test_agreement_with_the_starter_set_is_what_the_guide_says():
     labelled = sum(derived(case, case["expected"]) == case["category"] for case in STARTER)
     unlabelled = sum(derived(case, None) == case["category"] for case in STARTER)
-    guide = (ROOT / "docs/grading.md").read_text()
+    guide = (ROOT / "docs/performance.md").read_text()
     assert f"to {labelled} of its {len(STARTER)} cases, and to {unlabelled} without" in guide
 
 
