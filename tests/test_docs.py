@@ -16,9 +16,9 @@ from streamgrade.grading.config import parse_config
 from support.records import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These install, or need a checkout and terminals of their own. tests/services and
-# tests/kafka_transport run what they start.
-NOT_RUN = ("make ", "apt-get ", ".venv/bin/pip ", "deploy/local/", "cd examples/")
+# These install, or need Docker or terminals of their own. So do the indented steps of alerts.md.
+# tests/services and tests/kafka_transport run the programs that they start.
+NOT_RUN = ("make ", "apt-get ", ".venv/bin/pip ", "docker ", "deploy/local/", "cd examples/")
 
 
 def blocks(page, languages):
