@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from streamgrade.cli.decisions import matching
 from streamgrade.cli.options import (
     AsJson,
     Kafka,
@@ -17,6 +16,7 @@ from streamgrade.cli.options import (
     Topic,
     Until,
     read_selection,
+    require_matching,
 )
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
@@ -56,10 +56,10 @@ def audit(
     from streamgrade.intake.sinks import open_sink, target_of
     from streamgrade.present.audit_report import describe_audit, show_audits
     from streamgrade.present.audit_sheet import check_sheet_path, write_sheet
-    from streamgrade.replay.audit_log import Recorded, recorded_audits
+    from streamgrade.replay.audited.recorded import Recorded, recorded_audits
     from streamgrade.replay.reading import open_workspace
-    from streamgrade.review.audit_drawing import draw_audit
-    from streamgrade.review.audit_queue import blind_payments
+    from streamgrade.review.audit.blind import blind_payments
+    from streamgrade.review.audit.drawing import draw_audit
     from streamgrade.store.directory import Store
     from streamgrade.stream.waiting import settle
 
@@ -71,7 +71,7 @@ def audit(
         check_sheet_path(out)
     selection, opened_at = read_selection(run, since, until), now_micros()
     with open_workspace(Store(store)) as workspace:
-        config, logs = matching(workspace.config, "audit"), workspace.logs
+        config, logs = require_matching(workspace.config, "audit"), workspace.logs
         say_warnings(workspace.gaps(workspace.ends).warnings())
         audits = recorded_audits(logs, workspace.ends)
         if size:

@@ -1,7 +1,7 @@
 """The commands that help to choose a threshold: `sweep`, `drift` and `collisions`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -20,15 +20,13 @@ from streamgrade.cli.options import (
     read_grader,
     read_selection,
     read_time,
+    require_matching,
 )
 from streamgrade.cli.printing import print_result
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
 from streamgrade.events.times import format_time
 from streamgrade.store.root import DEFAULT_STORE
-
-if TYPE_CHECKING:
-    from streamgrade.grading.config import Config, MatchConfig
 
 _MAX_THRESHOLDS = 1001
 
@@ -64,7 +62,7 @@ def sweep(
     grid = DEFAULT_THRESHOLDS if thresholds is None else _read_thresholds(thresholds)
     selection, wanted = read_selection(run, since, until), read_grader(store, config, version)
     with open_workspace(Store(store)) as workspace:
-        chosen = matching(wanted or workspace.config, "sweep")
+        chosen = require_matching(wanted or workspace.config, "sweep")
         question = regrade.ask(
             workspace.config, chosen, grid[0], selection, read_time("--as-of", as_of)
         )
@@ -83,17 +81,6 @@ def _read_thresholds(text: str) -> list[float]:
             f"--thresholds takes up to {_MAX_THRESHOLDS:,} numbers from 0 to 1, such as 0.9,0.95."
         )
     return grid
-
-
-def matching(config: "Config", command: str) -> "MatchConfig":
-    from streamgrade.grading.config import MatchConfig
-
-    if not isinstance(config, MatchConfig):
-        raise StreamgradeError(
-            f"{command} needs the confidences of the match task, and this is {config.task}. "
-            "To compare two configs, use `streamgrade replay --config FILE`."
-        )
-    return config
 
 
 def drift(
@@ -128,7 +115,7 @@ def drift(
         raise StreamgradeError("The earlier period is empty. Move --baseline-since back.")
     periods = [(earlier_start, earlier_end), (start, end)]
     with open_workspace(Store(store)) as workspace:
-        matching(workspace.config, "drift")
+        require_matching(workspace.config, "drift")
         both = Selection(run, min(earlier_start, start), max(earlier_end, end))
         graded = require_run(live_grades(workspace, both))
     at = graded.trials["at"]
@@ -161,7 +148,7 @@ def collisions(
     selection, wanted = read_selection(run, since, until), read_grader(store, config, None)
     with open_workspace(Store(store)) as workspace:
         question = regrade.ask(workspace.config, wanted, threshold, selection)
-        job = Job(store, matching(question.config, "collisions"), selection, None)
+        job = Job(store, require_matching(question.config, "collisions"), selection, None)
         blank = workspace.blank(selection)
         found = find_collisions(job, regrade.units_for(workspace, blank), question.what_if)
     show = partial(show_collisions, limit=50 if limit is None else limit)

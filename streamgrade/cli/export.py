@@ -46,10 +46,9 @@ def export(
     """
     from dataclasses import replace
 
-    from streamgrade.present.tables_out import check_table_path, write_table, written_whole
+    from streamgrade.present.table_files import check_table_path, write_table, written_whole
     from streamgrade.replay import regrade
-    from streamgrade.replay.grades import grades_table
-    from streamgrade.replay.planned import without_held_out
+    from streamgrade.replay.grades_table import grades_table
     from streamgrade.replay.reading import open_workspace, require_run
     from streamgrade.store.backup import write_backup
     from streamgrade.store.directory import Store
@@ -76,6 +75,6 @@ def export(
                 workspace.config, wanted, threshold, selection, read_time("--as-of", as_of)
             )
             graded = require_run(regrade.compare(workspace, replace(question, is_check=False))[1])
-            graded = without_held_out(graded)
+            graded = graded.without_held_out()
             write_table(grades, *grades_table(graded))
             print(f"Wrote the grades of {counted(len(graded.trials), 'trial')} to {grades}.")

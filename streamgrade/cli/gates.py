@@ -16,7 +16,7 @@ from streamgrade.store.root import DEFAULT_STORE
 if TYPE_CHECKING:
     from streamgrade.analysis.gates.checks import StoredRun
     from streamgrade.present.junit import TestCase
-    from streamgrade.present.pages import Page
+    from streamgrade.present.markdown import Page
     from streamgrade.replay.reading import Workspace
 
 LACKS_EVIDENCE = 3
@@ -169,7 +169,7 @@ def _run_reader(workspace: "Workspace", accept_until: str | None) -> Callable[[s
 
 
 def _publish(result: dict[str, Any], page: "Page", as_json: bool, markdown: Path | None) -> None:
-    from streamgrade.present.pages import as_markdown, show_page
+    from streamgrade.present.markdown import as_markdown, show_page
 
     # Files first: no verdict is printed by a command that then exits with 2.
     if markdown:

@@ -110,7 +110,7 @@ def sheet(
     store: StoreDir = DEFAULT_STORE,
 ) -> None:
     """Write random texts for you to pass or fail, without the judge's scores."""
-    from streamgrade.present.tables_out import write_table
+    from streamgrade.present.table_files import write_table
     from streamgrade.replay.reading import open_workspace
     from streamgrade.review.judge.checking import SHEET_SCHEMA, sheet_rows
     from streamgrade.review.judge.prompt import Prompt

@@ -13,7 +13,7 @@ from streamgrade.events.times import parse_time_or_age
 from streamgrade.present.output import say
 
 if TYPE_CHECKING:
-    from streamgrade.grading.config import Config
+    from streamgrade.grading.config import Config, MatchConfig
     from streamgrade.intake.otlp.mapping import Mapping
     from streamgrade.replay.scope import Selection
 
@@ -182,3 +182,14 @@ def read_yaml(path: Path, parse: Callable[[Any], T]) -> T:
         raise StreamgradeError(f"{where}: not valid YAML in Unicode ({problem}).") from None
     except StreamgradeError as error:
         raise StreamgradeError(f"{path}: {error}") from None
+
+
+def require_matching(config: "Config", command: str) -> "MatchConfig":
+    from streamgrade.grading.config import MatchConfig
+
+    if not isinstance(config, MatchConfig):
+        raise StreamgradeError(
+            f"{command} needs the confidences of the match task, and this is {config.task}. "
+            "To compare two configs, use `streamgrade replay --config FILE`."
+        )
+    return config

@@ -101,7 +101,7 @@ def replay(
     scratch under the current config.
     """
     from streamgrade.grading.config import parse_config, version_of
-    from streamgrade.present.tables_out import check_table_path, write_table
+    from streamgrade.present.table_files import check_table_path, write_table
     from streamgrade.replay import regrade
     from streamgrade.replay.flips import flipped_trials, flips_table
     from streamgrade.replay.reading import open_workspace, require_run

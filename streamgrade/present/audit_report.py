@@ -8,8 +8,8 @@ from streamgrade.present.text import UNDEFINED, counted, minute, percent
 from streamgrade.replay.report import Report
 
 if TYPE_CHECKING:
-    from streamgrade.replay.audit_log import Recorded
-    from streamgrade.review.audit_queue import Blind
+    from streamgrade.replay.audited.recorded import Recorded
+    from streamgrade.review.audit.blind import Blind
 
 
 def describe_audit(audit: "Recorded", sample: Sequence["Blind"]) -> Report:

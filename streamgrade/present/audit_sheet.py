@@ -7,9 +7,9 @@ from typing import Any
 from streamgrade.errors import StreamgradeError
 from streamgrade.grading.extract.locales import is_currency_code
 from streamgrade.intake.tables.match_labels import AUDIT_SOURCE
-from streamgrade.present.tables_out import write_table, written_whole
+from streamgrade.present.table_files import write_table, written_whole
 from streamgrade.present.text import harmless, money
-from streamgrade.review.audit_queue import Blind
+from streamgrade.review.audit.blind import Blind
 from streamgrade.review.ledger_notes import invoice_notes
 
 _TO_FILL_IN = ("invoiceId", "amount", "kind", "reviewer")

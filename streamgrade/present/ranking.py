@@ -3,8 +3,8 @@
 from streamgrade.analysis.gates.costs import SIGNIFICANCE
 from streamgrade.grading.match import rules
 from streamgrade.present.junit import TestCase
+from streamgrade.present.markdown import Line, Page, Table
 from streamgrade.present.output import CAUTION, HEADING
-from streamgrade.present.pages import Line, Page, Table
 from streamgrade.present.text import counted, number, percent
 from streamgrade.present.verdict import Result, flips, versions_table
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamgrade.present.junit import TestCase
+from streamgrade.present.markdown import Line, Page, Table
 from streamgrade.present.output import CAUTION, DANGER, FINE
-from streamgrade.present.pages import Line, Page, Table
 from streamgrade.present.text import UNDEFINED, counted, listed, number
 
 Result = dict[str, Any]

@@ -16,9 +16,9 @@ from streamgrade.grading.config import MatchConfig
 from streamgrade.grading.match.answer import read_answer
 from streamgrade.grading.match.grader import MatchGrade
 from streamgrade.grading.match.policy import read_ledger
-from streamgrade.replay.explaining import as_graded
-from streamgrade.replay.scope import CaseReader, Selection, WhatIf
+from streamgrade.replay.scope import CaseReader, Selection
 from streamgrade.replay.units import Job, Unit, run_units
+from streamgrade.replay.what_if import WhatIf, as_graded
 from streamgrade.store.directory import Store
 
 _LARGEST = 2**63 - 1

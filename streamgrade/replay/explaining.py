@@ -1,17 +1,10 @@
 """From a graded trial back to its events, to say why it got its outcome."""
 
-from streamgrade.events.models import TrialRecorded, unchecked
+from streamgrade.events.models import TrialRecorded
 from streamgrade.grading.casefile import CaseFile, Facts
-from streamgrade.grading.config import Config
 from streamgrade.replay.reading import Graded
-from streamgrade.replay.scope import CaseReader, WhatIf, what_if_threshold
-
-
-def as_graded(trial: TrialRecorded, facts: Facts, config: Config, what_if: WhatIf) -> TrialRecorded:
-    """A what-if threshold overrides what a live trial records, as it does a shadow trial's."""
-    threshold = what_if_threshold(config, what_if, facts.as_stated().category)
-    is_overridden = threshold is not None and trial.mode == "live"
-    return unchecked(TrialRecorded, vars(trial) | {"mode": "shadow"}) if is_overridden else trial
+from streamgrade.replay.scope import CaseReader
+from streamgrade.replay.what_if import as_graded
 
 
 class Explainer:

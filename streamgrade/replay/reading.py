@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from streamgrade.analysis.held_out import nameable
 from streamgrade.analysis.trials import Trials
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
@@ -15,8 +16,9 @@ from streamgrade.events.problems import quote
 from streamgrade.events.times import SECOND
 from streamgrade.grading.config import Config
 from streamgrade.replay.gaps import Gaps
-from streamgrade.replay.scope import Selection, WhatIf
+from streamgrade.replay.scope import Selection
 from streamgrade.replay.units import as_trials
+from streamgrade.replay.what_if import WhatIf
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
 from streamgrade.store.losses import unnoted_loss
@@ -48,6 +50,10 @@ class Graded:
     @property
     def graded_under(self) -> Version:
         return Version(self.version, self.config)
+
+    def without_held_out(self) -> "Graded":
+        """Whatever lists single cases or trials must list from these."""
+        return replace(self, trials=nameable(self.trials))
 
     def case_id(self, index: int) -> str:
         if not self.logs:

@@ -1,20 +1,17 @@
 """Regrading history under another threshold or config. The live view is only read."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from streamgrade.analysis.trials import CATEGORY
 from streamgrade.errors import StreamgradeError
 from streamgrade.grading.config import Config, MatchConfig, reads_same_labels, version_of
 from streamgrade.grading.graders import files_cases_alike
-from streamgrade.grading.match.grader import at_threshold
 from streamgrade.replay.reading import Graded, Workspace
 from streamgrade.replay.saved import Shelf
-from streamgrade.replay.scope import Selection, WhatIf, what_if_threshold
+from streamgrade.replay.scope import Selection
 from streamgrade.replay.units import (
     Job,
     Unit,
@@ -24,6 +21,7 @@ from streamgrade.replay.units import (
     run_units,
     trial_keys,
 )
+from streamgrade.replay.what_if import WhatIf, with_thresholds
 from streamgrade.store.view import View
 from streamgrade.stream.batch import catch_up
 from streamgrade.stream.status import Version
@@ -160,7 +158,7 @@ def regraded(
         trials, unreadable = in_log_order([parts.pop(unit) for unit in units], indices)
         refused = sum(log.dead_letter_count().letters + len(log.all_lost()) for log in old.logs)
         new = replace(new, trials=trials, dead_letters=refused + unreadable)
-    return with_thresholds(new)
+    return replace(new, trials=with_thresholds(new.trials, new.config, new.what_if))
 
 
 def _reuses_labels(live: Version, question: Question) -> bool:
@@ -188,20 +186,6 @@ def reuses_grades(old: Version, question: Question) -> bool:
     cheap["fields"] = {"__all__": {"costs"}}
     is_same = before.model_dump(exclude=cheap) == after.model_dump(exclude=cheap)
     return is_same and old.is_reproducible()
-
-
-def with_thresholds(graded: Graded) -> Graded:
-    config, trials = graded.config, graded.trials
-    if not (graded.what_if and isinstance(config, MatchConfig)):
-        return graded
-    stated = trials.as_stated()
-    of_group = np.full(len(stated.names), math.nan)
-    for number, group in stated.in_use("group").items():
-        threshold = what_if_threshold(config, graded.what_if, group[CATEGORY])
-        of_group[number] = math.nan if threshold is None else threshold
-    in_use = {*of_group[[*stated.in_use("group")]].tolist()}
-    thresholds = in_use.pop() if len(in_use) == 1 else of_group.take(stated["group"])
-    return replace(graded, trials=trials.with_columns(at_threshold(trials.columns, thresholds)))
 
 
 def paired(old: Graded, new: Graded) -> tuple[Graded, Graded]:

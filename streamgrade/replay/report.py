@@ -8,6 +8,7 @@ import numpy as np
 
 from streamgrade.analysis.calibration import calibration
 from streamgrade.analysis.cases import Cases
+from streamgrade.analysis.gates.plans import plan_of
 from streamgrade.analysis.match_figures import (
     case_patterns,
     match_breakdown,
@@ -17,13 +18,12 @@ from streamgrade.analysis.match_figures import (
 from streamgrade.analysis.plugin_figures import plugin_figures, plugin_patterns
 from streamgrade.analysis.sweep import recommend, sweep_points
 from streamgrade.analysis.trials import CATEGORY, MODE, RUN, Trials
-from streamgrade.events.models import AuditOpened, TextJudged
+from streamgrade.events.models import AuditOpened, TextJudged, TrialRecorded
 from streamgrade.events.times import format_time
 from streamgrade.grading.config import MatchConfig, version_of
 from streamgrade.grading.plugin.config import PluginConfig
 from streamgrade.replay.flips import flip_counts
 from streamgrade.replay.gaps import dead_letter_warnings
-from streamgrade.replay.planned import incomplete_run_warnings, without_held_out
 from streamgrade.replay.reading import Graded
 
 Report = dict[str, Any]
@@ -58,11 +58,11 @@ def _judges(graded: Graded) -> Report:
 def _graded_report(graded: Graded, max_cases: int) -> Report:
     trials, config, versions = graded.trials, graded.config, graded.trials.versions()
     if not isinstance(config, MatchConfig | PluginConfig):
-        from streamgrade.replay.fields import extract_part
+        from streamgrade.replay.extraction import extract_part
 
         return _framed(graded, versions, extract_part(graded, config, max_cases))
 
-    listed = without_held_out(graded) if max_cases else graded
+    listed = graded.without_held_out() if max_cases else graded
     if isinstance(config, MatchConfig):
         versions["threshold"] = thresholds_in(trials)
         figures = match_breakdown(trials, config.costs)
@@ -103,7 +103,7 @@ def build_changes(
     for name, figures in report["categories"].items():
         figures["flips"] = by_category.get(name, [])
     if new.config.task == "extract":
-        from streamgrade.replay.fields import shared_field_flips
+        from streamgrade.replay.extraction import shared_field_flips
 
         report["field_flips"] = shared_field_flips(old, new)
     report["flipped_trials"] = [trial | {"at": format_time(trial["at"])} for trial in flipped]
@@ -166,7 +166,7 @@ def _framed(graded: Graded, versions: Report, figures: Report) -> Report:
         "trials_with_unclear_version": int(np.count_nonzero(trials["version_unclear"])),
         **figures,
     }
-    incomplete = incomplete_run_warnings(graded) if graded.logs else []
+    incomplete = _incomplete_run_warnings(graded) if graded.logs else []
     report = {"warnings": graded.gaps.warnings() + incomplete + _warnings(report), **report}
     return _with_audits(report, graded)
 
@@ -175,7 +175,7 @@ def _with_audits(report: Report, graded: Graded) -> Report:
     if isinstance(graded.config, MatchConfig):
         report |= {"audits": [], "audited": None}
         if any(next(log.all_of(AuditOpened, log.end()), None) for log in graded.logs):
-            from streamgrade.replay.audited import add_audits
+            from streamgrade.replay.audited.figures import add_audits
 
             add_audits(report, graded, graded.config)
     return report
@@ -196,3 +196,15 @@ def _warnings(report: Report) -> list[str]:
         mixed = ", ".join(key.replace("_", " ") for key in report["mixed"])
         warnings.append(f"These trials are mixed: they differ in {mixed}.")
     return warnings
+
+
+def _incomplete_run_warnings(graded: Graded) -> list[str]:
+    trials, selection = graded.trials, graded.selection
+    if selection.run is None or selection.since or selection.until or not len(trials):
+        return []
+    plan = plan_of(graded.logs[trials["log"][0]].load(int(trials["position"][0]), TrialRecorded))
+    if plan is None or len(trials) >= plan.cases * plan.trials:
+        return []
+    return [
+        f"The run is incomplete: it has {len(trials):,} of {plan.cases * plan.trials:,} trials."
+    ]

@@ -17,8 +17,9 @@ from streamgrade.analysis.trials import Trials
 from streamgrade.errors import StreamgradeError
 from streamgrade.grading.config import Config, version_of
 from streamgrade.replay.gaps import Gaps
-from streamgrade.replay.scope import Selection, WhatIf
+from streamgrade.replay.scope import Selection
 from streamgrade.replay.units import Regraded, Unit
+from streamgrade.replay.what_if import WhatIf
 from streamgrade.store.directory import Store, write_whole
 from streamgrade.store.locks import Lock
 from streamgrade.store.view import VIEW_FORMAT

@@ -14,7 +14,7 @@ from streamgrade.events.models import (
 )
 from streamgrade.events.problems import BadEventError
 from streamgrade.grading.casefile import CaseFile
-from streamgrade.grading.config import Config, MatchConfig
+from streamgrade.grading.config import Config
 from streamgrade.grading.graders import grader_for
 from streamgrade.grading.task import file_event
 from streamgrade.store.log import Log
@@ -30,15 +30,6 @@ class Selection:
     @property
     def span(self) -> tuple[int, int]:
         return self.since or 0, 2**62 if self.until is None else self.until
-
-
-# Where a config's thresholds override what live trials record: everywhere, or in these categories.
-WhatIf = bool | list[str]
-
-
-def what_if_threshold(config: Config, what_if: WhatIf, category: str) -> float | None:
-    applies = category in what_if if isinstance(what_if, list) else what_if
-    return config.threshold_for(category) if applies and isinstance(config, MatchConfig) else None
 
 
 class CaseReader:

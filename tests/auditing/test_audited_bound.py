@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.stats import beta, binom
 
-from streamgrade.analysis.audit_bound import audited_bound
-from streamgrade.analysis.audit_figures import audited_points, audited_precision
-from streamgrade.analysis.audit_sample import draw_sample
-from streamgrade.analysis.audit_weights import Audit, Draw, weigh
+from streamgrade.analysis.audit.bound import audited_bound
+from streamgrade.analysis.audit.figures import audited_points, audited_precision
+from streamgrade.analysis.audit.sample import draw_sample
+from streamgrade.analysis.audit.weights import Audit, Draw, weigh
 from streamgrade.analysis.match_figures import match_breakdown
 from streamgrade.analysis.trials import Trials
 from streamgrade.grading.config import MatchCosts

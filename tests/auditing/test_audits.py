@@ -9,7 +9,7 @@ from openpyxl import load_workbook
 
 from streamgrade.events.codec import own_schema
 from streamgrade.events.models import AuditOpened, CaseDrawn
-from streamgrade.review.audit_drawing import Drawn
+from streamgrade.review.audit.drawing import Drawn
 from streamgrade.store.directory import Store
 from support.pages import text_of
 from support.records import ago, case, escalation, expect, label, match, payment, trace

@@ -9,8 +9,8 @@ from starlette.responses import RedirectResponse, Response
 from streamgrade.events.models import CaseDrawn
 from streamgrade.events.problems import BadEventError
 from streamgrade.intake.tables.match_labels import AUDIT_SOURCE
-from streamgrade.replay.audit_log import recorded_audits
-from streamgrade.review.audit_queue import Blind, blind_payments
+from streamgrade.replay.audited.recorded import recorded_audits
+from streamgrade.review.audit.blind import Blind, blind_payments
 from streamgrade.web.pages.actions import on_post, record, remember_reviewer
 from streamgrade.web.pages.case_sheet import CaseSheet, read_case
 from streamgrade.web.pages.forms import FormError, LabelForm, Posted

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgrade.analysis.audit_sample import BANDS, POOLED, bands_of
+from streamgrade.analysis.audit.sample import BANDS, POOLED, bands_of
 from streamgrade.analysis.trials import CATEGORY, Trials
 from streamgrade.events.models import Stratum
 

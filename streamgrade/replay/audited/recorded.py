@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgrade.analysis.audit_weights import Audit, Draw
+from streamgrade.analysis.audit.weights import Audit, Draw
 from streamgrade.analysis.trials import RUN, Trials
 from streamgrade.events.models import AuditOpened, CaseDrawn, LogEnd
 from streamgrade.events.times import format_time

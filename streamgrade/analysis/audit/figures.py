@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgrade.analysis.audit_bound import audited_bound
+from streamgrade.analysis.audit.bound import audited_bound
 from streamgrade.analysis.statistics import RISK
 from streamgrade.analysis.trials import Trials
 from streamgrade.grading.match.grader import CODE

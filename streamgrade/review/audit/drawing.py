@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgrade.analysis.audit_sample import draw_sample
+from streamgrade.analysis.audit.sample import draw_sample
 from streamgrade.analysis.trials import CATEGORY
 from streamgrade.clock import now_micros
 from streamgrade.errors import StreamgradeError
@@ -14,7 +14,7 @@ from streamgrade.events.codec import encode
 from streamgrade.events.models import AuditOpened, CaseDrawn
 from streamgrade.grading.config import MatchConfig
 from streamgrade.intake.sinks import Sink
-from streamgrade.replay.audit_log import log_end, recorded_audits
+from streamgrade.replay.audited.recorded import log_end, recorded_audits
 from streamgrade.replay.reading import Workspace, require_run
 from streamgrade.replay.regrade import live_grades
 from streamgrade.replay.scope import Selection

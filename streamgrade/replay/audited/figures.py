@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from streamgrade.analysis.audit_bound import draws_needed
-from streamgrade.analysis.audit_figures import COLUMNS, audited_points, audited_precision
-from streamgrade.analysis.audit_weights import Weighted, weigh
+from streamgrade.analysis.audit.bound import draws_needed
+from streamgrade.analysis.audit.figures import COLUMNS, audited_points, audited_precision
+from streamgrade.analysis.audit.weights import Weighted, weigh
 from streamgrade.analysis.sweep import recommend, risk_of_each
 from streamgrade.analysis.trials import CATEGORY, RUN, Trials
 from streamgrade.events import jsontext
 from streamgrade.grading.casefile import UNCATEGORISED
 from streamgrade.grading.config import MatchConfig
 from streamgrade.grading.match.grader import DERIVED
-from streamgrade.replay.audit_log import Recorded, located, recorded_audits
+from streamgrade.replay.audited.recorded import Recorded, located, recorded_audits
 from streamgrade.replay.reading import Graded
 
 Report = dict[str, Any]

@@ -1,0 +1,1 @@
+"""Precision from a random sample: the draw, its weights and its bound."""

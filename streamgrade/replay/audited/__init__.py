@@ -1,0 +1,1 @@
+"""The audits that a log holds, and their part of a report."""

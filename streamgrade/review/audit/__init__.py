@@ -1,0 +1,1 @@
+"""A random sample of payments, for blind review."""
