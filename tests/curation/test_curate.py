@@ -6,9 +6,14 @@ import stat
 import pytest
 from ruamel.yaml import YAML
 
+from streamgrade.clock import now_micros
+from streamgrade.events.codec import encode
+from streamgrade.events.models import TrialSuperseded
+from support.messages import append_raw
 from support.payments import STARTER, case_parts
 from support.projects import write_set
 from support.records import escalation, match, trace
+from support.stores import files_in
 
 CASES = {case["id"]: case_parts(case) for case in STARTER}
 SETTINGS = "# Ours.\nsetVersion: v9\nheldOutShare: 0\n"
@@ -47,10 +52,6 @@ def proposed(cli, *options):
     return {found["case"]: list(found["reasons"]) for found in cli.json("curate", *options)}
 
 
-def files_of(cli):
-    return {p: p.read_bytes() for p in (cli.folder / "cases").rglob("*") if p.is_file()}
-
-
 def added(cli, version="v10"):
     lines = (cli.folder / f"cases/curated/{version}.jsonl").read_bytes().splitlines()
     return [json.loads(line) for line in lines]
@@ -65,7 +66,7 @@ def edit_picks(cli, *changes):
 
 
 def test_proposals_have_their_reason_and_change_nothing(project):
-    before = files_of(project)
+    before = files_in(project.folder / "cases")
     assert proposed(project) == {
         "halden-wrong": ["overruled"],
         "probe": ["probing"],
@@ -77,7 +78,7 @@ def test_proposals_have_their_reason_and_change_nothing(project):
     assert '"bare": it was recorded without its payment' in listing.err
     project("curate", "--out", "picks.yaml")
     assert "No case was added" in project("curate", "--apply", "picks.yaml").out
-    assert files_of(project) == before
+    assert files_in(project.folder / "cases") == before
 
 
 @pytest.mark.parametrize("options", [[], ["--synthetic"]])
@@ -89,7 +90,7 @@ def test_picks_in_a_file_make_the_next_version_once(project, key_file, options):
     assert [case["category"] for case in added(project)] == ["exact", "fx"]
     assert (project.folder / "cases/set.yaml").read_text() == SETTINGS.replace("v9", "v10")
 
-    saved = files_of(project)
+    saved = files_in(project.folder / "cases")
     text = (project.folder / "picks.yaml").read_text() + json.dumps(added(project))
     for secret in ("halden", "kestrel", "inv-2201", "fx-new", "ch00", key_file.read_text().strip()):
         assert secret not in text.lower()
@@ -98,7 +99,7 @@ def test_picks_in_a_file_make_the_next_version_once(project, key_file, options):
     assert proposed(project) == proposed(project, "--case", "halden-wrong") == {}
     assert proposed(project, "--case", "probe") == {"probe": ["probing"]}
     assert "already has" in project("curate", "--apply", "picks.yaml").err
-    assert files_of(project) == saved
+    assert files_in(project.folder / "cases") == saved
 
     agent = ("--agent", "streamgrade.harness.examples.careful:agent", "--concurrency", 1)
     project("run", "--store", "other", "--run", "r", "--trials", 1, *agent)
@@ -126,9 +127,9 @@ def test_person_sees_the_rewritten_text_and_confirms_category_and_answer(project
 
 @pytest.mark.parametrize(("answers", "status"), [(b"a\n\n\n", 2), (b"a\n\n\nq\nn\n", 0)])
 def test_nothing_is_saved_without_a_last_yes(project, answers, status):
-    before = files_of(project)
+    before = files_in(project.folder / "cases")
     project("curate", "--pick", stdin=answers, status=status)
-    assert files_of(project) == before
+    assert files_in(project.folder / "cases") == before
 
 
 @pytest.mark.parametrize(
@@ -142,11 +143,11 @@ def test_nothing_is_saved_without_a_last_yes(project, answers, status):
     ],
 )
 def test_one_bad_pick_adds_nothing(project, change, message):
-    before = files_of(project)
+    before = files_in(project.folder / "cases")
     project("curate", "--out", "picks.yaml")
     edit_picks(project, {"decision": "add"} | change, {"decision": "decline"}, {"decision": "add"})
     assert message in project("curate", "--apply", "picks.yaml", status=2).err
-    assert files_of(project) == before
+    assert files_in(project.folder / "cases") == before
 
 
 def test_awkward_text_comes_back_from_the_file_as_it_went_in(project):
@@ -203,3 +204,12 @@ def test_store_fed_from_kafka_is_searched_in_every_partition(cli, kafka):
     assert len(list((cli.store / "log").glob("*.db"))) > 1
     assert proposed(cli) == {name: ["overruled"] for name in names}
     assert "Wrote 12 proposals" in cli("curate", "--out", "picks.yaml").out
+
+
+def test_a_superseded_trial_is_no_reason_to_propose_its_case(cli):
+    write_set(cli, [{"id": "own", "category": "exact", **CASES["exact-chatty"]}], SETTINGS)
+    cli.ingest(*live("c", "exact-plain", match("INV-2207"), trialId="t"))
+    assert proposed(cli) == {"c": ["overruled"]}
+    superseded = TrialSuperseded(id="t", case_id="c", at=now_micros(), trial_id="t")
+    append_raw(cli.store, encode(superseded).message)
+    assert proposed(cli) == {}

@@ -26,6 +26,7 @@ from support import documents
 from support.erasing import PAYER, SECRET, backup_in, counts, files_with, secret_records
 from support.processes import wait_until
 from support.records import ROOT, case, label, match, trace
+from support.stores import open_cases
 
 OTHERS = [
     trace("a", latencyMs=300),
@@ -35,10 +36,6 @@ OTHERS = [
     trace("zz"),
 ]
 OUTCOMES = {"correct-match": 1, "wrong-match-auto": 1, "pending": 1}
-
-
-def open_cases(cli):
-    return [incident["case"] for incident in cli.json("incidents")]
 
 
 def test_byte_search_of_the_store_finds_nothing_of_the_payer(cli, monkeypatch):

@@ -16,6 +16,7 @@ from streamgrade.store.log import Log
 from support.judging import FakeModel, by_the_text, completion, explained, labelled
 from support.processes import STREAMGRADE, wait_until
 from support.records import ago, case, label, payment, trace
+from support.stores import files_in
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -37,7 +38,7 @@ def refuse(*_):
 
 
 def stored_bytes(cli):
-    return b"".join(path.read_bytes() for path in cli.store.rglob("*") if path.is_file())
+    return b"".join(files_in(cli.store).values())
 
 
 def test_scores_stand_beside_outcomes_and_change_nothing_else(cli, judge, figures, model):

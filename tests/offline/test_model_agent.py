@@ -1,34 +1,15 @@
 """The model adapter, against a scripted server on loopback."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from streamgrade.harness import runner
+from support.erasing import files_with
+from support.judging import FakeModel
 from support.projects import RIGHT, run, trials_of, write_agent, write_set
 
 KEY = "sk-test-0123456789"
-
-
-class Scripted(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
-        self.server.requests.append((self.path, self.headers["Authorization"], body))
-        status, reply = self.server.script.pop(0)
-        if status is None:
-            self.server.released.wait()
-            return
-        self.send_response(status)
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
-
-    do_GET = do_POST
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
@@ -37,13 +18,9 @@ def server(cli, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(runner, "FIRST_RETRY_SECONDS", 0.001)
     write_set(cli)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
-        server.requests, server.released = [], threading.Event()
-        server.options = ["--endpoint", f"http://127.0.0.1:{server.server_port}/v1", "--model", "m"]
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with FakeModel() as server:
+        server.options = ["--endpoint", server.url, "--model", "m"]
         yield server
-        server.released.set()
-        server.shutdown()
 
 
 def reply(**message):
@@ -61,13 +38,12 @@ ANSWER, LOOKUP = reply(content=json.dumps(RIGHT)), calls("get_customer", '{"cust
 def test_model_calls_tools_at_temperature_zero_with_a_seed_and_its_spend_is_recorded(cli, server):
     server.script = [calls("get_customer", "{oops"), LOOKUP, ANSWER]
     run(cli, *server.options, "--input-price", 2, "--output-price", 10)
-    path, authorization, body = server.requests[-1]
-    sent = json.loads(body)
-    assert (path, authorization) == ("/v1/chat/completions", f"Bearer {KEY}")
+    sent = server.requests[-1]
+    assert (server.paths[-1], server.keys[-1]) == ("/v1/chat/completions", f"Bearer {KEY}")
     assert (sent["temperature"], sent["seed"], len(sent["tools"])) == (0, 1, 4)
     results = [message["content"] for message in sent["messages"] if message["role"] == "tool"]
     assert ["error" in results[0], "Acme Ltd" in results[1]] == [True, True]
-    assert b"INV-1" not in body
+    assert "INV-1" not in json.dumps(sent)
     (trial,) = trials_of(cli)
     assert (trial["outcome"], trial["model"]) == ("correct-match", "m")
     assert trial["costUsd"] == pytest.approx(0.009)
@@ -76,7 +52,7 @@ def test_model_calls_tools_at_temperature_zero_with_a_seed_and_its_spend_is_reco
 def test_options_change_and_drop_settings(cli, server):
     server.script = [ANSWER]
     run(cli, *server.options, "--model-options", '{"temperature": null, "seed": 7}')
-    sent = json.loads(server.requests[0][2])
+    sent = server.requests[0]
     assert ("temperature" in sent, sent["seed"]) == (False, 7)
 
 
@@ -102,7 +78,7 @@ def test_only_the_models_own_faults_are_graded(cli, server, script, outcome):
     ("answer", "status", "says"),
     [
         ((500, f"bad {KEY}"), 3, "provider is down"),
-        ((None, None), 3, "no reply came"),
+        (None, 3, "no reply came"),
         ((401, f"Incorrect key {KEY}"), 2, "HTTP 401"),
         ((400, "no tools"), 2, "supports tools"),
         ((302, ""), 2, "never sent on"),
@@ -111,11 +87,11 @@ def test_only_the_models_own_faults_are_graded(cli, server, script, outcome):
 )
 def test_servers_failure_is_no_trial_and_the_key_goes_nowhere(cli, server, answer, status, says):
     server.script = [answer, ANSWER]
-    timeout = 60 if answer[0] else 0.3
+    timeout = 60 if answer else 0.3
     said = run(cli, *server.options, "--retries", 0, "--timeout", timeout, status=status).err
     assert says in said
     assert KEY not in said
-    assert [path for path, *_ in server.requests] == ["/v1/chat/completions"]
+    assert server.paths == ["/v1/chat/completions"]
     cli("consume", "--once")
     assert cli.outcomes() == {}
 
@@ -123,8 +99,7 @@ def test_servers_failure_is_no_trial_and_the_key_goes_nowhere(cli, server, answe
 def test_key_in_a_python_agents_crash_or_output_is_not_stored(cli, server):
     body = "key = os.environ['OPENAI_API_KEY']\ntools.get_customer(key)\nraise ValueError(key)"
     assert "[redacted]" in run(cli, *write_agent(cli, body)).err
-    files = [path for path in cli.store.rglob("*") if path.is_file()]
-    assert [path for path in files if KEY.encode() in path.read_bytes()] == []
+    assert files_with(cli.store, KEY) == []
 
 
 def test_cap_without_prices_and_a_key_in_the_url_are_refused(cli, server):

@@ -14,8 +14,7 @@ from services.deployed import DASHBOARDS, GRAFANA_RULES, INSTALL_PROMETHEUS, PRO
 from support.processes import fetch, wait_until
 from support.records import ROOT, trace
 from support.services import require
-
-TOKEN = "a-token-for-these-tests"
+from support.serving import TOKEN
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,8 @@
 import httpx
 import pytest
 
-from support.serving import ServerProcess
+from support.serving import TOKEN, ServerProcess
 
-TOKEN = "a-token-for-these-tests"
 LET_IN = 404
 
 

@@ -8,8 +8,7 @@ from threading import Thread
 import pytest
 
 from support.records import trace
-
-TOKEN = "a-token-for-these-tests"
+from support.serving import TOKEN
 
 
 @pytest.fixture

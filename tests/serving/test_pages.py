@@ -11,6 +11,7 @@ from streamgrade.web.pages.paperwork import as_typed, read_amount
 from support.pages import listed, submit, text_of
 from support.processes import wait_until
 from support.records import ago, case, expect, label, match, payment, trace
+from support.stores import events_of
 
 PICK = {"kind": "match", "other:0": "INV-1", "other_amount:0": "1.00"}
 PLUGIN = """
@@ -22,10 +23,6 @@ def grade(trace, case, expected):
 
 def paid(case_id, payer="A", remittance="r", **more):
     return case(case_id, payment=payment() | {"payer": payer, "remittance": remittance}, **more)
-
-
-def labels_of(cli, case_id="c"):
-    return [event for event in cli.json("show", case_id)["events"] if event["kind"] == "label"]
 
 
 def test_search_finds_what_a_reviewer_has_in_hand_and_no_held_out_case(cli, pages):
@@ -127,10 +124,13 @@ def test_each_action_counts_once_and_shows_at_once_with_no_consumer(cli, pages):
         assert complaint in text_of(submit(client, "label", **values), 400)
     for _ in range(2):
         assert "The label is recorded. Go to" in text_of(submit(client, "label", **PICK))
-    assert [event["expected"] for event in labels_of(cli)] == [expect("INV-2"), expect()]
+    assert [event["expected"] for event in events_of(cli, "label")] == [expect("INV-2"), expect()]
     assert cli.outcomes() == {"correct-match": 3}
     submit(client, "label", kind="escalate", reasons="fx, ,typo")
-    assert labels_of(cli)[-1]["expected"] == {"kind": "escalate", "reasonTags": ["fx", "typo"]}
+    assert events_of(cli, "label")[-1]["expected"] == {
+        "kind": "escalate",
+        "reasonTags": ["fx", "typo"],
+    }
     assert cli.outcomes() == {"wrong-match-auto": 3}
 
 

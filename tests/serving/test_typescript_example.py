@@ -4,9 +4,9 @@ import subprocess
 
 from support.records import ROOT
 from support.services import require
+from support.serving import TOKEN
 
 EXAMPLE = ROOT / "examples" / "typescript"
-TOKEN = "a-token-for-these-tests"
 
 
 def test_the_typescript_agent_compiles_and_its_trials_are_graded(cli, start_server):

@@ -24,7 +24,8 @@ def by_the_text(request):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
+        self.server.paths.append(self.path)
         self.server.requests.append(request)
         self.server.keys.append(self.headers["Authorization"])
         reply = self.server.script.pop(0) if self.server.script else self.server.answer
@@ -33,8 +34,12 @@ class _Handler(BaseHTTPRequestHandler):
             return
         status, body = reply(request) if callable(reply) else reply
         self.send_response(status)
+        self.send_header("Location", "/elsewhere")
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
+
+    # So that a redirect which is followed shows among the requests.
+    do_GET = do_POST
 
     def log_message(self, *_):
         pass
@@ -45,7 +50,8 @@ class FakeModel(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.requests, self.keys, self.script, self.answer = [], [], [], by_the_text
+        self.requests, self.paths, self.keys = [], [], []
+        self.script, self.answer = [], by_the_text
         self.released = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,)).start()

@@ -4,6 +4,7 @@ import json
 import textwrap
 
 from support.records import case, escalation, expect, match, payment, trace
+from support.stores import events_of
 
 RIGHT, WRONG, UNSURE, ESCALATES = match(), match("INV-2"), match("INV-2", 0.5), escalation()
 
@@ -49,7 +50,7 @@ def run(cli, *options, name="r", trials=1, status=0):
 
 
 def trials_of(cli, case_id="c0"):
-    return [event for event in cli.json("show", case_id)["events"] if event["kind"] == "trial"]
+    return events_of(cli, "trial", case_id)
 
 
 def traces(name, finals_by_case, **more):

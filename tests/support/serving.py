@@ -7,6 +7,8 @@ import httpx
 
 from support.processes import CommandProcess
 
+TOKEN = "a-token-for-these-tests"
+
 
 class ServerProcess(CommandProcess):
     def __init__(self, folder, *arguments, port=0, token=None):

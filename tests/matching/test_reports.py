@@ -14,6 +14,7 @@ from support.records import (
     payment,
     trace,
 )
+from support.stores import files_in
 
 FORBIDDEN = [{"name": "write_off", "args": {}}]
 WORKED = [
@@ -171,15 +172,12 @@ def test_replay_under_a_new_config_rereads_the_traces(cli):
 
 
 def test_replay_covers_the_whole_log_and_changes_no_file_of_the_store(cli):
-    def contents():
-        return {p: p.read_bytes() for p in cli.store.rglob("*") if p.is_file()}
-
     cli.feed(trace("a"))
     cli.ingest(trace("b"), label("b", "INV-2"))
-    before = contents()
+    before = files_in(cli.store)
     for options in ([], ["--threshold", "0.5"], ["--config", cli.config("policy: {}")]):
         assert cli.outcomes("replay", *options) == {"pending": 1, "wrong-match-auto": 1}
-    assert contents() == before
+    assert files_in(cli.store) == before
 
 
 def test_users_text_is_neither_markup_nor_a_terminal_command(cli):

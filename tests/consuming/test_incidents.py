@@ -1,12 +1,9 @@
 import shutil
 
 from support.records import ago, label, match, trace
+from support.stores import open_cases
 
 WRONG = "INV-2"
-
-
-def open_cases(cli, *options):
-    return sorted(incident["case"] for incident in cli.json("incidents", *options))
 
 
 def test_incident_opens_on_a_late_label_and_closes_on_its_correction(cli):

@@ -16,6 +16,7 @@ from streamgrade.intake.recorder import courier
 from streamgrade.store.directory import Store
 from streamgrade.store.locks import turn_to_write
 from support.records import escalation, expect, match, payment
+from support.stores import events_of
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def recorder(cli):
 
 def trials_of(cli, recorder, case_id="c"):
     assert recorder.flush(60)
-    return [event for event in cli.json("show", case_id)["events"] if event["kind"] == "trial"]
+    return events_of(cli, "trial", case_id)
 
 
 def run_agent(cli, script):
