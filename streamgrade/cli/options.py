@@ -171,16 +171,14 @@ def read_mapping(path: Path | None) -> "Mapping | None":
 
 
 def read_yaml(path: Path, parse: Callable[[Any], T]) -> T:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
+    from streamgrade.events import yamltext
 
     try:
-        return parse(YAML(typ="safe").load(path.read_bytes()))
-    except (YAMLError, ValueError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        where = f"{path}:{mark.line + 1}" if mark else path
-        raise StreamgradeError(f"{where}: not valid YAML in Unicode ({problem}).") from None
-    except StreamgradeError as error:
+        return parse(yamltext.parse(path.read_bytes()))
+    except yamltext.BadYamlError as error:
+        where = f"{path}:{error.line}" if error.line else path
+        raise StreamgradeError(f"{where}: {error}") from None
+    except (StreamgradeError, ValueError) as error:
         raise StreamgradeError(f"{path}: {error}") from None
 
 

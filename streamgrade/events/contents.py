@@ -1,14 +1,14 @@
 """The rules for what an event holds, beyond the types in its schema."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, NotRequired, TypeVar, cast
 
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from streamgrade.events import jsontext
-from streamgrade.events.models import CaseLabelled, CaseOpened, Event, Name
+from streamgrade.events.models import CaseLabelled, CaseOpened, Event, Items, Name
 from streamgrade.events.problems import BadEventError, describe, quote
 from streamgrade.events.times import DAY, format_time, parse_time
 
@@ -26,13 +26,13 @@ class Allocation(TypedDict):
 
 class ExpectedMatch(TypedDict):
     kind: Literal["match"]
-    allocations: Annotated[list[Allocation], Field(min_length=1)]
+    allocations: Annotated[Items[Allocation], Field(min_length=1)]
     escalateAlsoAcceptable: NotRequired[Annotated[bool, Field(strict=True)] | None]
 
 
 class ExpectedEscalation(TypedDict):
     kind: Literal["escalate"]
-    reasonTags: NotRequired[list[str] | None]
+    reasonTags: NotRequired[Items[str] | None]
 
 
 class ExpectedFields(TypedDict):
@@ -67,26 +67,29 @@ def validate(validator: Callable[[Any], T], value: Any, within: str = "") -> T:
     try:
         return validator(value)
     except ValidationError as error:
-        mended = [_mend(value, failure) for failure in error.errors()]
+        mended = [_mend(value, failure["loc"], failure["type"]) for failure in error.errors()]
         if not any(mended):
             raise BadEventError(describe(error, within)) from None
     return validate(validator, value, within)
 
 
-def _mend(value: Any, failure: Any) -> bool:
-    given = failure["input"]
-    if not failure["loc"]:
+def _mend(value: Any, path: Sequence[Any], fault: str) -> bool:
+    """A list reports only its first fault, so that is mended in all of its items at once."""
+    if not path or type(value) is not (list if type(path[0]) is int else dict):
         return False
-    *path, last = failure["loc"]
-    for step in path:
-        value = value[step]
-    if failure["type"] == "string_type" and type(given) is int:
-        value[last] = str(given)
-    elif failure["type"] == "int_type" and type(given) is float and given.is_integer():
-        value[last] = int(given)
-    else:
+    if fault not in ("string_type", "int_type"):
         return False
-    return True
+    is_mended = False
+    steps: Any = range(len(value)) if isinstance(value, list) else {path[0]}.intersection(value)
+    for step in steps:
+        given = value[step]
+        if len(path) > 1:
+            is_mended |= _mend(given, path[1:], fault)
+        elif fault == "string_type" and type(given) is int:
+            value[step], is_mended = str(given), True
+        elif fault == "int_type" and type(given) is float and given.is_integer():
+            value[step], is_mended = int(given), True
+    return is_mended
 
 
 def read_expected(text: str) -> Expected | None:

@@ -25,6 +25,10 @@ Name = Annotated[OptionalName, Field(min_length=1)]
 Measure = Annotated[float, Field(ge=0, le=10**15, allow_inf_nan=False)]
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 
+T = TypeVar("T")
+# Listing every fault of a long list would take gigabytes.
+Items = Annotated[list[T], Field(fail_fast=True)]
+
 # The aliases are the keys of the JSON records, so that errors name what the user wrote.
 _CONFIG = ConfigDict(strict=True, alias_generator=to_camel, validate_by_name=True, defer_build=True)
 
@@ -61,7 +65,7 @@ class ToolCall(TypedDict):
 class TrialRecorded(BaseEvent):
     run: Name = "default"
     mode: Mode = "shadow"
-    calls: list[ToolCall]
+    calls: Items[ToolCall]
     final: str
     latency_ms: Measure | None = None
     cost_usd: Measure | None = None
@@ -89,7 +93,7 @@ class Amendment(BaseEvent):
 
 
 class CallsAdded(Amendment):
-    calls: list[ToolCall]
+    calls: Items[ToolCall]
 
 
 class TrialSuperseded(Amendment):
@@ -112,13 +116,13 @@ class AcknowledgedTrial(TypedDict):
 
 
 class IncidentAcknowledged(BaseEvent):
-    incidents: list[AcknowledgedTrial]
+    incidents: Items[AcknowledgedTrial]
     note: str = ""
 
 
 class CasesErased(BaseEvent):
     case_id: Literal[""]
-    digests: list[Annotated[str, Field(pattern="^[0-9a-f]{32}$")]]
+    digests: Items[Annotated[str, Field(pattern="^[0-9a-f]{32}$")]]
 
 
 class RetentionSet(BaseEvent):
@@ -143,10 +147,10 @@ class AuditOpened(BaseEvent):
     since: int
     until: int
     received_by: int
-    log_ends: list[LogEnd]
+    log_ends: Items[LogEnd]
     trials: int
     allowed_tools: str
-    strata: Annotated[list[Stratum], Field(min_length=1)]
+    strata: Annotated[Items[Stratum], Field(min_length=1)]
 
 
 class CaseDrawn(BaseEvent):
@@ -165,8 +169,8 @@ class AboutText(BaseEvent):
 class TextJudged(AboutText):
     model: Name
     prompt_version: Name
-    met: list[Name]
-    unmet: list[Name]
+    met: Items[Name]
+    unmet: Items[Name]
     reason: str = ""
     failure: OptionalName = ""
     cost_usd: Measure | None = None

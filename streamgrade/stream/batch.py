@@ -172,6 +172,8 @@ class _Batch:
         if found := self._row_of(case, event):
             set_version, number = found
             case.trials[set_version].remove(number)
+            if not case.trials[set_version]:
+                del case.trials[set_version]
             self.superseded_rows.append(number)
             position = self._view.rows.get(number)[0]
             for outcome in self._view.incidents.states_of(position):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http import HTTPStatus
+from itertools import islice
 from typing import TypeVar
 
 from streamgrade.clock import now_micros
@@ -18,8 +19,8 @@ from streamgrade.intake.otlp.conventions import SpanReader
 from streamgrade.intake.otlp.mapping import Mapping
 from streamgrade.intake.otlp.spans import Unmapped
 from streamgrade.intake.otlp.waiting import FILE_NAME, WaitingSpans
-from streamgrade.intake.otlp.wire import read_json, read_protobuf
-from streamgrade.intake.records import Defaults, parse_json
+from streamgrade.intake.otlp.wire import parse_request, read_json, read_protobuf
+from streamgrade.intake.records import Defaults
 from streamgrade.store.directory import Store
 from streamgrade.web.refusals import RETRY_AFTER_OUTAGE, Refusal
 from streamgrade.web.writer import Writer
@@ -29,6 +30,8 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
+# Far more than any exporter sends at once.
+MAX_SPANS = 200_000
 _SWEEP_SECONDS = 0.5
 _QUIET = 600 * SECOND
 _STORAGE_ERRORS = (StreamgradeError, OSError, sqlite3.Error)
@@ -96,8 +99,13 @@ class Receiver:
             if media_type == PROTOBUF:
                 spans = read_protobuf(body, wanted)
             else:
-                spans = read_json(parse_json(body.decode("utf-8-sig", "replace")), wanted)
-            traces, problems = self._reader.read(spans, rules.defaults.now)
+                spans = read_json(parse_request(body.decode("utf-8-sig", "replace")), wanted)
+            traces, problems = self._reader.read(islice(spans, MAX_SPANS), rules.defaults.now)
+            if next(spans, None):
+                raise Refusal(
+                    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+                    f"The body has over {MAX_SPANS:,} spans. Send fewer at a time.",
+                )
         except BadEventError as error:
             self._waiting.add({}, Unmapped(["a request was refused, as it is not OTLP"]), rules)
             raise Refusal(HTTPStatus.BAD_REQUEST, f"The body is {error}.") from None

@@ -109,6 +109,14 @@ def test_superseded_trial_leaves_every_count_in_any_order(cli, place, at_once):
     assert "trial t: superseded" in cli("show", "c").out
 
 
+def test_view_is_sound_after_its_only_trial_is_superseded(cli):
+    feed(
+        cli, trace(trialId="t"), TrialSuperseded(id="t", case_id="c", at=now_micros(), trial_id="t")
+    )
+    cli("verify")
+    assert cli.json("report")["trials"] == 0
+
+
 def test_late_call_that_the_trial_holds_is_not_added_again():
     own = [{"name": "a", "extra": '{"spanId":"1"}'}, {"name": "b"}]
     trial = TrialRecorded(id="t", case_id="c", at=0, calls=own, final="null")

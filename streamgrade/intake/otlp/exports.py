@@ -13,8 +13,8 @@ from streamgrade.intake.otlp.conventions import SpanReader
 from streamgrade.intake.otlp.mapping import Mapping
 from streamgrade.intake.otlp.spans import Unmapped
 from streamgrade.intake.otlp.waiting import WaitingSpans
-from streamgrade.intake.otlp.wire import read_json
-from streamgrade.intake.records import Defaults, parse_json
+from streamgrade.intake.otlp.wire import parse_request, read_json
+from streamgrade.intake.records import Defaults
 from streamgrade.intake.sources import Source
 from streamgrade.progress import progress_bar
 
@@ -44,7 +44,7 @@ def harvest_exports(
                     try:
                         if len(text) > MAX_REQUEST_BYTES:
                             raise BadEventError(over_limit(MAX_REQUEST_BYTES))
-                        request = parse_json(text)
+                        request = parse_request(text)
                         if request.keys() & {"resourceLogs", "resourceMetrics"}:
                             problems["an export of logs or metrics was left out"] += 1
                             continue

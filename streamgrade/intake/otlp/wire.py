@@ -9,9 +9,11 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from streamgrade.events.problems import BadEventError
+from streamgrade.intake.records import parse_json
 
 _PARENT_IS_REMOTE = 0x200
 _STATUS_ERROR = 2
+_FEW_OBJECTS, _LEAST_CHARS_PER_OBJECT = 500_000, 10
 # These answer another process, which tells as much where an SDK sets no flags.
 _CALLED_FROM_OUTSIDE = (2, 5, "SPAN_KIND_SERVER", "SPAN_KIND_CONSUMER")
 
@@ -82,7 +84,7 @@ def _proto_value(value: Any) -> Any:
 
 
 # Protobuf's own JSON parser would read hex ids as base64, and is many times slower.
-class _Message(msgspec.Struct, rename="camel"):
+class _Message(msgspec.Struct, rename="camel", gc=False):
     """Any field may be null."""
 
 
@@ -148,6 +150,13 @@ class _Request(_Message):
     # Grafana Tempo's two forms.
     batches: list[_Group] | None = None
     trace: "_Request | None" = None
+
+
+def parse_request(text: str) -> dict[str, Any]:
+    """Each object takes some 200 bytes once it is read, however short its text."""
+    if text.count("{") > max(_FEW_OBJECTS, len(text) // _LEAST_CHARS_PER_OBJECT):
+        raise BadEventError("not an OTLP export of traces, but a great many empty objects")
+    return parse_json(text)
 
 
 def read_json(parsed: Any, wanted: Container[str]) -> Iterator[WireSpan]:

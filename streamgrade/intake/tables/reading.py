@@ -24,6 +24,8 @@ from streamgrade.progress import progress_bar
 MAX_ROWS = 2_000_000
 # How far down a header may be, below titles and empty rows.
 MAX_TITLE_ROWS = 100
+# Cells that short rows lack take memory too. Each cell that is there allows for some more.
+_MAX_ABSENT_CELLS, _ABSENT_PER_CELL = 5_000_000, 20
 _HEADER_CHARS = 50_000
 _SEPARATORS = "\t;|,"
 _TOTALS = {"total", "totals", "grand total", "subtotal", "sum"}
@@ -232,7 +234,7 @@ def _below_header(
     needed = {columns.ids[0], *columns.others}
     _refuse_twins(table, line, [name for name in names if name in needed])
     id_place = names.index(columns.ids[0])
-    shifted_line, has_even_row = 0, False
+    shifted_line, has_even_row, absent = 0, False, 0
     for line, cells in chain(below, rows):
         repeats_header = list(cells[id_place : id_place + 1]) == [header[id_place]]
         if repeats_header or not any(cell != "" and not str(cell).isspace() for cell in cells):
@@ -250,6 +252,12 @@ def _below_header(
         if table.separator == "," and len(cells) > len(header):
             is_split = _SPLIT_NUMBER.search(",".join(cells))
             shifted_line = shifted_line or (line if is_split else 0)
+        if (absent := absent + len(names) - _ABSENT_PER_CELL * len(cells)) > _MAX_ABSENT_CELLS:
+            raise table.refusal(
+                line,
+                f"the header has {len(names):,} columns, and the rows fill few of them. Remove "
+                "the columns that are not used.",
+            )
         has_even_row |= len(cells) == len(header)
         row: Row = dict.fromkeys(names, "") | dict(zip(names, map(_value, cells), strict=False))
         row.pop("", None)

@@ -20,6 +20,7 @@ from streamgrade.intake.sources import Source
 from streamgrade.intake.tables.reading import MAX_TITLE_ROWS, Cells, Lost
 
 MAX_UNPACKED_BYTES = 1 << 30
+_LAST_ROW = 1_048_576
 # In a number's format: quoted text, an escaped character, padding, a colour, or anything else.
 _FORMAT_PART = re.compile(r'"([^"]*)"|\\(.)|[_*].|\[[^\]]*\]|(.)')
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
@@ -60,7 +61,7 @@ def sheet_cells(source: Source, is_header: Callable[[Sequence[Any]], bool]) -> C
                 is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
                 chosen: Any = (tables or sheets)[0]
                 # openpyxl tells merged cells only if it holds the whole workbook in memory.
-                merged = _MERGED.findall(archive.read(chosen._worksheet_path))
+                merged = _merged_cells(archive, chosen._worksheet_path)
                 yield from _filled_down(_cells(chosen, source, is_stale), merged)
     except StreamgradeError:
         raise
@@ -71,16 +72,33 @@ def sheet_cells(source: Source, is_header: Callable[[Sequence[Any]], bool]) -> C
         ) from None
 
 
+def _merged_cells(archive: ZipFile, path: str) -> list[tuple[bytes, ...]]:
+    """A piece at a time, since a sheet may be a thousand times its packed size."""
+    found, tail = [], b""
+    with archive.open(path) as sheet:
+        while piece := sheet.read(1 << 20):
+            found += _MERGED.findall(tail + piece)
+            tail = piece[-100:]
+    return found
+
+
 def _rows(sheet: Any) -> Iterator[Sequence[Any]]:
     # Some programs write a sheet's size wrongly, which would cut rows off.
     sheet.reset_dimensions()
-    yield from sheet.iter_rows()
+    # openpyxl makes up every row before the one that the file names next.
+    rows = sheet.iter_rows()
+    yield from islice(rows, _LAST_ROW)
+    if next(rows, None) is not None:
+        raise ValueError(f"it has a row past {_LAST_ROW:,}, where a sheet ends")
 
 
 def _cells(sheet: Any, source: Source, is_stale: bool) -> Cells:
     # openpyxl gives a cell's value or its formula, so formulas take a second, lagging, reading.
     with closing(_formula_rows(source, sheet.title)) as formulas:
         for line, row in enumerate(_rows(sheet), 1):
+            if not row:
+                yield line, row
+                continue
             values = [_value(cell) for cell in row]
             if doubtful := [n for n, cell in enumerate(row) if _may_lack_result(cell, is_stale)]:
                 written = next(cells for number, cells in formulas if number == line)
@@ -97,6 +115,10 @@ def _filled_down(rows: Cells, merged: list[tuple[bytes, ...]]) -> Cells:
         starts[int(top)][column_index_from_string(left.decode()) - 1] = int(bottom)
     carried: dict[int, tuple[int, Any]] = {}
     for line, row in rows:
+        if not (carried or line in starts):
+            if row or line <= MAX_TITLE_ROWS:
+                yield line, row
+            continue
         cells = dict(enumerate(row))
         carried = {column: span for column, span in carried.items() if span[0] >= line}
         carried |= {

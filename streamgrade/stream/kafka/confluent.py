@@ -107,6 +107,8 @@ class Reframer:
         texts = _with_references(self._registry, entry, set())
         try:
             records = _records_of(texts)
+            for text in records.values():
+                wire_schema(text)
         except Exception as error:  # fastavro has no one error class for a bad schema
             raise BadEventError(f"schema {name} is not valid Avro ({str(error)[:200]})") from None
         if not records:
@@ -128,8 +130,10 @@ def _name(prefix: bytes) -> str:
 
 def _with_references(registry: Registry, entry: dict[str, Any], seen: set[str]) -> list[str]:
     """Return the entry's schema, after all those that it refers to."""
-    texts = []
-    for reference in entry.get("references") or ():
+    texts, references = [], entry.get("references") or []
+    if type(references) is not list or any(type(each) is not dict for each in references):
+        raise BadEventError("the registry lists its schema's references in an unknown form")
+    for reference in references:
         subject, version = str(reference.get("subject")), reference.get("version")
         if (name := f"version {version} of {subject}") in seen:
             continue

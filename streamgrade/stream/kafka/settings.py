@@ -132,15 +132,14 @@ def _registry_problem(settings: KafkaSettings) -> str | None:
 
 
 def _read_file(path: Path) -> dict[str, Any]:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
+    from streamgrade.events import yamltext
 
     try:
         # Every value is read as text, so a password such as 007 stays as it was typed.
-        given = YAML(typ="base").load(path.read_bytes()) or {}
+        given = yamltext.parse(path.read_bytes(), "base") or {}
     except OSError as error:
         raise StreamgradeError(f"Can't read the Kafka config {path}: {error.strerror}.") from None
-    except YAMLError:
+    except yamltext.BadYamlError:
         given = None
     if not isinstance(given, dict) or not all(
         key.replace(".", "_").isidentifier() for key in given
