@@ -65,7 +65,8 @@ class ToolCall(TypedDict):
 class TrialRecorded(BaseEvent):
     run: Name = "default"
     mode: Mode = "shadow"
-    calls: Items[ToolCall]
+    # As Items, but blocks.py reads this field's type.
+    calls: list[ToolCall] = Field(fail_fast=True)
     final: str
     latency_ms: Measure | None = None
     cost_usd: Measure | None = None
