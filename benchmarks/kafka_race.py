@@ -30,6 +30,9 @@ from streamgrade.stream.kafka.copying import partition_ends
 from streamgrade.stream.kafka.target import Target
 
 _QUIX = "quixstreams==3.28.1"
+_OURS = "consume --once --kafka"
+# Above this many trials, only our own growth is timed.
+_LARGEST_RACE = 200_000
 
 
 class Result(NamedTuple):
@@ -39,8 +42,12 @@ class Result(NamedTuple):
 
 
 def race(target: Target, folder: Path, trials: int, events: int) -> None:
+    if trials > _LARGEST_RACE:
+        alone = with_streamgrade(target, folder / f"alone-{target.topic}", 1)
+        show_timing(_OURS, trials, alone.timing, events, "events")
+        return
     results: dict[str, list[Result]] = {}
-    for name, side in (("consume --once --kafka", with_streamgrade), ("Quix Streams", with_quix)):
+    for name, side in ((_OURS, with_streamgrade), ("Quix Streams", with_quix)):
         for processes in (1, 2):
             # The folder's name is also the group's.
             own = folder / f"{side.__name__}-{target.topic}-{processes}"
@@ -79,6 +86,8 @@ def with_quix(target: Target, folder: Path, processes: int) -> Result:
     command = (peer_python(_QUIX), "-m", "benchmarks.quix_peer", target.hosts, target.topic)
     marks = [folder / f"reached-{number}" for number, end in enumerate(ends) if end]
     folder.mkdir()
+    # Untimed, since Quix sleeps for a second when it creates its changelog topic.
+    finished([start(*command, folder)], 0)
     started = time.perf_counter()
     group = [start(*command, folder, *ends) for _ in range(processes)]
     while not all(map(Path.exists, marks)) and not any(map(_has_exited, group)):

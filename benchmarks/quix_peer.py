@@ -112,6 +112,8 @@ class Counts(BatchingSink):
 
 
 def main(hosts: str, topic: str, folder: Path, ends: list[int]) -> None:
+    """Without the partitions' ends, only create the changelog topic."""
+
     def note_end(topic: str, partition: int, offset: int) -> None:
         if offset + 1 == ends[partition]:
             (folder / f"reached-{partition}").touch()
@@ -129,7 +131,8 @@ def main(hosts: str, topic: str, folder: Path, ends: list[int]) -> None:
     )
     events = app.dataframe(app.topic(topic, value_deserializer=SingleObjectAvro()))
     events.apply(join, stateful=True).filter(bool).sink(Counts(folder / "counts.db"))
-    app.run()
+    if ends:
+        app.run()
 
 
 if __name__ == "__main__":
