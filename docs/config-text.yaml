@@ -44,7 +44,7 @@ ExtractConfig:
       route: {type: label, forbidden: [[reject, approve]]}
     ```
   keys:
-    task: Must be given, since a config without `task` is for matching
+    task: Always write it, since a config without `task` is for matching
     id_field: The column that joins [tables](tables.md#gold-and-predictions)
     locale: Such as `en_IN`. Required if a field is a date or money.
     locales: Other locales, for some documents
