@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -114,6 +114,13 @@ class LogFile:
 
     def close(self) -> None:
         self._db.close()
+
+    def has_released_tables(self) -> bool:
+        """A changed byte can leave a table's definition valid, and meaning something else."""
+        query = "SELECT sql FROM sqlite_schema"
+        with closing(sqlite3.connect(":memory:")) as new:
+            new.executescript(";".join((_TABLES, *_ADDITIONS)))
+            return set(new.execute(query)) <= set(self._query(query))
 
     def require_in_place(self) -> None:
         """A deleted file still takes writes, which nobody would ever read."""

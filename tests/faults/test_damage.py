@@ -137,6 +137,14 @@ def test_truncated_log_stops_every_command_or_is_found_by_verify(cli, kept_bytes
         assert "0.db is damaged" in cli(*command, status=2).err
 
 
+def test_table_whose_definition_is_changed_and_still_valid_is_found(cli):
+    cli.feed(*RECORDS)
+    replace_in(view_of(cli), b"DEFAULT 'open'", b"DEFAULT 'opem'")
+    assert found_by_verify(cli) == ["view-differs"]
+    replace_in(cli.store / "log/0.db", b"INTEGER PRIMARY KEY,", b"INTEGER PRIMAR_ KEY,")
+    assert found_by_verify(cli) == ["log-corrupt"]
+
+
 def test_deleted_log_is_not_taken_for_a_new_store(cli):
     cli.feed(*RECORDS)
     (cli.store / "log/0.db").unlink()

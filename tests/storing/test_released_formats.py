@@ -24,6 +24,7 @@ def assert_whole(cli):
     # The ids that are made from content must come out as they did.
     resent = cli.ingest(trace("right"), label("right", at="2026-12-01T00:00:00Z"))
     assert "Stored 0; already had 2" in resent.out
+    assert cli.json("verify")["findings"] == []
 
 
 def test_store_of_format_1_opens_with_its_kept_replay(cli, released):

@@ -17,6 +17,8 @@ _NAMED = 10
 
 
 def log_findings(store: Store, partition: int, log: Log) -> Iterator[Finding]:
+    if not log.has_released_tables():
+        raise log.damaged("the definition of a table has changed")
     handover = log.last_handover()
     if handover and handover.version not in store.versions():
         yield Finding("log-corrupt", log.path, "It names a grader version that the store lacks.")

@@ -88,6 +88,10 @@ class ViewContents(View):
         )
         return stored.fetchall() == list(zip(count(), *bounds))
 
+    def tables(self) -> list[Any]:
+        query = "SELECT sql FROM sqlite_schema WHERE name != 'erased' ORDER BY name"
+        return self._db.execute(query).fetchall()
+
     def ungraded_positions(self) -> list[Any]:
         return self._db.execute("SELECT position FROM ungraded").fetchall()
 
@@ -118,6 +122,7 @@ def differences(path: Path, config: Config, log: Log, scratch: Path) -> list[str
         found.load(now)
         wanted.load(now)
         is_same = {
+            "tables": found.tables() == wanted.tables(),
             "grades": _are_equal(found.columns(), wanted.columns())
             and found.has_true_page_bounds(),
             "cases": _are_equal(found.cases(), wanted.cases()),
