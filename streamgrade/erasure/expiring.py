@@ -32,6 +32,7 @@ _CASES_AN_ANNOUNCEMENT = 10_000
 
 
 class Rule(NamedTuple):
+    # First, so that the greater of two rules is the later.
     set_at: int = 0
     # 0 keeps everything.
     keep_seconds: int = 0
