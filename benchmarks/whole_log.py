@@ -19,6 +19,7 @@ def run(settings: Settings) -> None:
         for what, command in {
             "replay, from the log alone": ("replay",),
             "collisions": ("collisions",),
+            "verify": ("verify",),
             "export --grades": ("export", "--grades", folder / "grades.parquet"),
             "export --events": ("export", "--events", folder / "backup"),
             "curate": ("curate", "--cases", _STARTER_CASES),
