@@ -12,6 +12,7 @@ from streamgrade.store import database
 from streamgrade.store.directory import Store
 from streamgrade.store.log import Log
 from streamgrade.store.log_records import DeadLetter
+from streamgrade.store.view import seal
 
 # How the message of such a dead letter starts.
 LOST_END = b"lost end:"
@@ -21,12 +22,15 @@ def last_graded(view_path: Path) -> tuple[int, int]:
     """Return the position and the checksum of a view's last event; zeros if it can't say."""
     if not view_path.exists():
         return 0, 0
+    query = "SELECT position, checksum, application_id FROM progress, pragma_application_id"
     try:
         with closing(database.connect(view_path, "NORMAL")) as db:
-            found = db.execute("SELECT position, checksum FROM progress").fetchone()
+            found = db.execute(query).fetchone()
     except sqlite3.DatabaseError:
         return 0, 0
-    return found if found and type(found[0]) is int else (0, 0)
+    # The first release's views have no seal.
+    is_sound = found and type(found[0]) is int and found[2] in (0, seal(*found[:2]))
+    return found[:2] if is_sound else (0, 0)
 
 
 def unnoted_loss(store: Store, version: str, partition: int, log: Log) -> DeadLetter | None:

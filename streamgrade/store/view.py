@@ -1,6 +1,7 @@
 """One grader version's grades and counts for one partition. Deleting a view loses nothing."""
 
 import sqlite3
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -51,6 +52,11 @@ class Progress(NamedTuple):
     handover: int
     # When a monitored trial last got a label; 0 if none has.
     last_label_at: int
+
+
+def seal(position: object, checksum: object) -> int:
+    """Kept in the file's header, so that damage to these two is not taken for the log's."""
+    return zlib.crc32(b"%a:%a" % (position, checksum)) >> 1
 
 
 class CaseState(CaseFile, array_like=True, gc=False):
@@ -162,6 +168,7 @@ class View:
     def save_progress(self, progress: Progress) -> None:
         columns = ", ".join(f"{name} = ?" for name in Progress._fields)
         self._db.execute(f"UPDATE progress SET {columns}", progress)
+        self._db.execute(f"PRAGMA application_id = {seal(progress.position, progress.checksum)}")
 
     def note_ungraded(self, position: int, known_at: int, reason: str) -> None:
         """Make a dead letter of an event that this version can't grade, or that the log lost."""

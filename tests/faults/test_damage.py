@@ -242,6 +242,17 @@ def test_damaged_view_is_found_and_rebuilt(cli, named):
     assert len(cli.json("incidents")) == 1
 
 
+@pytest.mark.parametrize("column", ["position", "checksum"])
+def test_view_whose_place_in_the_log_is_damaged_does_not_blame_the_log(cli, column):
+    cli.feed(*RECORDS)
+    whole = cli.json("report")
+    execute(view_of(cli), f"UPDATE progress SET {column} = {column} + 1")
+    assert found_by_verify(cli) == ["view-differs"]
+    cli("consume", "--once")
+    assert cli.json("report") == whole
+    cli("verify")
+
+
 def test_view_is_repaired_beside_a_running_consumer(cli, start_consumer):
     cli.feed(*RECORDS)
     VIEW_DAMAGE["counts"](view_of(cli))
