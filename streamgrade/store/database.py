@@ -15,6 +15,8 @@ _SIGNS = (
     "malformed database",
     "no such table",
     "no such column",
+    "unknown function",
+    "already exists",
     "unsupported file format",
     "Could not decode to UTF-8",
 )
@@ -101,7 +103,8 @@ def mapped(connection: sqlite3.Connection) -> Iterator[None]:
 
 def is_damage(error: sqlite3.Error) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith(_SIGNS)
+    has_sign = any(sign in str(error) for sign in _SIGNS)
+    return has_sign or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def sign_of(error: sqlite3.Error) -> str:

@@ -43,7 +43,8 @@ BACKLOG_BATCH_EVENTS = 20_000
 BLOCK_EVENTS = 2000
 BATCH_BYTES = 16 * 1024 * 1024
 
-_STORED = ", ".join(Stored._fields)
+# One flipped bit makes a blob of a text.
+_STORED = ", ".join(Stored._fields).replace("case_id", "CAST(case_id AS TEXT)")
 _SELECT_STORED = f"SELECT {_STORED} FROM events"
 _ROWS_AT_ONCE = 8
 _POSITION = itemgetter(0)

@@ -53,6 +53,7 @@ CREATE TABLE bookmark (
     synced_at INTEGER NOT NULL
 )
 """
+_EVENTS_TABLE = _TABLES.partition(";")[0].strip()
 HEADER = "substr(message, 1, 10)"
 # Anything but a case, a trial or a label in its first schema. SQLite uses the index only for a
 # query that repeats these very words.
@@ -97,6 +98,9 @@ class LogFile:
             self._db = database.connect(path, "FULL")
         self._inode = path.stat().st_ino
         try:
+            # With a changed byte there, its columns could be read as other ones.
+            if not self._query("SELECT 1 FROM sqlite_schema WHERE sql = ?", _EVENTS_TABLE):
+                raise self.damaged("the definition of its events has changed")
             self._add_what_is_missing()
         except BaseException:
             self.close()
@@ -149,8 +153,8 @@ class LogFile:
             "(SELECT count(*) FROM events) + (SELECT count(*) FROM holes)"
         )[0]
         lost = [] if known == end else self.lost(0, end)
-        if known + sum(last - first + 1 for first, last in lost) < end:
-            raise self.damaged("its index lacks events")
+        if known + sum(last - first + 1 for first, last in lost) != end:
+            raise self.damaged("its index and its events differ")
         return lost
 
     def bookmark(self) -> Bookmark | None:

@@ -108,6 +108,8 @@ class View:
     @classmethod
     def create(cls, path: Path, config: Config, log: Log) -> "View":
         """Start an empty view, in place of any that was there."""
+        # With no view to tell, only the log's index knows of last rows that a damaged page hides.
+        log.all_lost()
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         erased = f"{ERASED_TABLE}; UPDATE erased SET position = {log.erasing().removed}"
         database.create(path, f"{_TABLES}; {erased}")

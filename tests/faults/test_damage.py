@@ -145,6 +145,43 @@ def test_table_whose_definition_is_changed_and_still_valid_is_found(cli):
     assert found_by_verify(cli) == ["log-corrupt"]
 
 
+def test_index_that_names_an_unknown_function_is_found(cli):
+    cli.feed(*RECORDS)
+    replace_in(cli.store / "log/0.db", b"events (substr", b"events (subctr")
+    assert found_by_verify(cli) == ["log-corrupt"]
+
+
+def flip(path, place, bit):
+    data = bytearray(path.read_bytes())
+    data[place] ^= 1 << bit
+    path.write_bytes(data)
+
+
+# The six events are on the second page, whose header counts them and then points to each.
+UNREADABLE = {
+    "key": lambda log: replace_in(log, b"(\n    position INTEGER", b"(\n    position INTEGEP"),
+    "version": lambda log: flip(log, 63, 2),
+    "count of rows": lambda log: flip(log, 4096 + 4, 1),
+    "place of the last row": lambda log: flip(log, 4096 + 18, 3),
+}
+
+
+@pytest.mark.parametrize("named", UNREADABLE)
+def test_log_with_a_changed_structure_gives_no_new_view(cli, named):
+    cli.feed(*RECORDS[-6:])
+    UNREADABLE[named](cli.store / "log/0.db")
+    shutil.rmtree(cli.store / "views")
+    assert found_by_verify(cli) == ["log-corrupt"]
+    assert "is damaged" in cli("consume", "--once", status=2).err
+
+
+def test_case_id_that_has_become_a_blob_is_still_graded(cli):
+    cli.ingest(*RECORDS)
+    execute(cli.store / "log/0.db", "UPDATE events SET case_id = x'63313539' WHERE position = 119")
+    cli("consume", "--once")
+    assert cli.outcomes() == WHOLE
+
+
 def test_deleted_log_is_not_taken_for_a_new_store(cli):
     cli.feed(*RECORDS)
     (cli.store / "log/0.db").unlink()
@@ -289,8 +326,7 @@ def test_flipped_bit_is_found_or_changes_no_result(cli, file):
     for place in rng.sample([n for n, byte in enumerate(data) if byte], FLIPS):
         shutil.rmtree(cli.store)
         shutil.copytree("whole", cli.store)
-        flipped = data[place] ^ 1 << rng.randrange(8)
-        path.write_bytes(data[:place] + bytes([flipped]) + data[place + 1 :])
+        flip(path, place, rng.randrange(8))
         status = status_here("verify")
         found += status == 1
         if file == "view":
