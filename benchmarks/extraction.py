@@ -50,7 +50,6 @@ def run(settings: Settings) -> None:
             ("replay --config", ("replay", "--config", german, *store)),
         ):
             show_timing(f"extract: {what}", size, timed(*arguments), size, "documents")
-    # Last, because a command's peak memory is reported as at least that of this process.
     _compare("6 fields", _FIELDS, lambda: list(_pairs(rng, _COMPARED_DOCUMENTS, 0)))
     _compare(
         f"6 fields, {_ITEMS} items",

@@ -1,6 +1,7 @@
 """What the benchmarks share: synthetic input, timed commands and the table of results."""
 
 import json
+import multiprocessing
 import os
 import re
 import statistics
@@ -8,10 +9,11 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from streamgrade.clock import now_micros
 from streamgrade.demo.traffic import traffic
@@ -22,6 +24,8 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 # An installed program has its bytecode cached, so a checkout must be allowed to cache it too.
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 _SECONDS: dict[tuple[str, int], float] = {}
+_LAUNCHER = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+T = TypeVar("T")
 
 
 class Settings(NamedTuple):
@@ -53,13 +57,19 @@ def show_timing(what: str, size: int, timing: Timing, items: int = 0, unit: str 
     show(what, size, f"{timing.seconds:.2f} s", detail)
 
 
+def in_small_process(function: Callable[..., T], *arguments: object) -> T:
+    """A command's peak memory starts at its parent's, so commands are not started from here."""
+    return _LAUNCHER.submit(function, *arguments).result()
+
+
 def timed(*arguments: object, repeats: int = 1) -> Timing:
     """Run a whole command, and return the median of its runs by the wall clock."""
-    timings = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        timings.append(finished([start(STREAMGRADE, *arguments)], started))
-    return sorted(timings)[repeats // 2]
+    return sorted(in_small_process(_timed_once, *arguments) for _ in range(repeats))[repeats // 2]
+
+
+def _timed_once(*arguments: object) -> Timing:
+    started = time.perf_counter()
+    return finished([start(STREAMGRADE, *arguments)], started)
 
 
 def start(*command: object) -> subprocess.Popen[bytes]:

@@ -21,6 +21,7 @@ from benchmarks.harness import (
     STREAMGRADE,
     Timing,
     finished,
+    in_small_process,
     peer_python,
     show,
     show_timing,
@@ -43,7 +44,7 @@ class Result(NamedTuple):
 
 def race(target: Target, folder: Path, trials: int, events: int) -> None:
     if trials > _LARGEST_RACE:
-        alone = with_streamgrade(target, folder / f"alone-{target.topic}", 1)
+        alone = in_small_process(with_streamgrade, target, folder / f"alone-{target.topic}", 1)
         show_timing(_OURS, trials, alone.timing, events, "events")
         return
     results: dict[str, list[Result]] = {}
@@ -51,7 +52,7 @@ def race(target: Target, folder: Path, trials: int, events: int) -> None:
         for processes in (1, 2):
             # The folder's name is also the group's.
             own = folder / f"{side.__name__}-{target.topic}-{processes}"
-            result = side(target, own, processes)
+            result = in_small_process(side, target, own, processes)
             shutil.rmtree(own)
             what = name if processes == 1 else f"{name}, {processes} processes"
             show_timing(what, trials, result.timing, events, "events")

@@ -48,8 +48,7 @@ def run(settings: Settings) -> None:
     week, _ = write_week(settings, trials)
     parquet, sample = week.with_suffix(".parquet"), week.with_suffix(".sample")
     if not parquet.exists():
-        # In a process of its own, since a child's peak memory starts at its parent's.
-        subprocess.run([sys.executable, "-m", __name__, week, parquet, sample], check=True)
+        _join_for_peers(week, parquet, sample)
     store = graded_week(settings, trials)
     _new_threshold(store, trials, "DuckDB, one query from Parquet", ("duckdb", parquet))
     _full_regrade(settings, store, trials, sample)
@@ -141,7 +140,3 @@ def _join_for_peers(week: Path, parquet: Path, sample: Path) -> None:
                 writer.write_table(pa.Table.from_pylist(rows, _TRACES))
                 rows = []
         writer.write_table(pa.Table.from_pylist(rows, _TRACES))
-
-
-if __name__ == "__main__":
-    _join_for_peers(*map(Path, sys.argv[1:]))

@@ -6,7 +6,7 @@ from importlib.resources import files
 from benchmarks.harness import Settings, graded_week, show_timing, timed, write_week
 from streamgrade.demo.traffic import CASE_PREFIX
 
-_STARTER_CASES = files("streamgrade.harness") / "starter" / "cases"
+_STARTER_CASES = str(files("streamgrade.harness") / "starter" / "cases")
 
 
 def run(settings: Settings) -> None:
