@@ -214,15 +214,16 @@ class Decoder:
         return reading
 
     def _find_writer(self, header: bytes) -> dict[str, Any]:
-        known: dict[bytes, Any] = dict(map(own_schema, SCHEMA_FILES))
-        if header not in known:
-            known = dict(filter(None, map(_foreign_schema, self._other_schemas())))
-        if not isinstance(known.get(header), dict):
+        # The common kinds come first, since each fingerprint takes a millisecond.
+        writer = next((s for known, s in map(own_schema, SCHEMA_FILES) if known == header), None)
+        if writer is None:
+            writer = dict(filter(None, map(_foreign_schema, self._other_schemas()))).get(header)
+        if not isinstance(writer, dict):
             raise BadEventError(
                 f"unknown schema {header[2:].hex()}; copy the writer's .avsc file into the store's "
                 "schemas folder, then run `streamgrade dead-letters --retry`"
             )
-        return dict(known[header])
+        return dict(writer)
 
 
 @cache
