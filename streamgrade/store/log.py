@@ -37,8 +37,7 @@ from streamgrade.store.log_records import (
 )
 
 BATCH_EVENTS = 5000
-# Late labels touch pages all over a view, and a larger batch writes each of them less often.
-BACKLOG_BATCH_EVENTS = 20_000
+BACKLOG_READ_EVENTS = 20_000
 # Few enough for the decoded events to stay in the processor's cache.
 BLOCK_EVENTS = 2000
 BATCH_BYTES = 16 * 1024 * 1024

@@ -35,6 +35,7 @@ CREATE INDEX pending_pages ON pages (oldest_pending) WHERE oldest_pending IS NOT
 _PAGE_BYTES = 4000
 # Few enough to stay in the processor's cache while their columns are copied out one by one.
 _PAGES_IN_CACHE = 128
+_PAGES_AT_ONCE = 512
 NEVER = 2**63 - 1
 
 
@@ -141,7 +142,6 @@ class TrialRows:
         self.count = 0
         self._db = db
         self.per_page = max(1, _PAGE_BYTES // self._struct.size)
-        self._pages: dict[int, bytes] = {}
         self._created: list[Row] = []
         self._regraded: dict[int, Row] = {}
 
@@ -155,7 +155,9 @@ class TrialRows:
         if number in self._regraded:
             return self._regraded[number]
         page, place = divmod(number, self.per_page)
-        return self._struct.unpack_from(self._page(page), place * self._struct.size)
+        size, query = self._struct.size, "SELECT substr(rows, ?, ?) FROM pages WHERE number = ?"
+        found = self._db.execute(query, (place * size + 1, size, page)).fetchone()
+        return self._struct.unpack(found[0] if found else bytes(size))
 
     def put(self, number: int, row: Row) -> None:
         if number >= self.count:
@@ -175,13 +177,6 @@ class TrialRows:
                 rows = np.frombuffer(b"".join([page for (page,) in block]), self.dtype)
                 yield rows[rows["position"] > 0]
 
-    def _page(self, number: int) -> bytes:
-        if number not in self._pages:
-            stored = self._db.execute("SELECT rows FROM pages WHERE number = ?", (number,))
-            # A position of 0 marks a place that no trial has taken yet, or an erased trial's.
-            (self._pages[number],) = stored.fetchone() or [bytes(self.per_page * self._struct.size)]
-        return self._pages[number]
-
     def flush(self, is_pending: Callable[[Rows], NDArray[np.bool_]]) -> Changes:
         """Write what changed since the last flush, and return it."""
         regraded = len(self._regraded)
@@ -190,24 +185,34 @@ class TrialRows:
         after = np.frombuffer(b"".join(packed), self.dtype)
         page_numbers, places = np.divmod(np.array(numbers, np.int64), self.per_page)
         touched, page_of_row = np.unique(page_numbers, return_inverse=True)
-        buffer = bytearray().join(map(self._page, touched.tolist()))
-        pages = np.frombuffer(buffer, self.dtype).reshape(len(touched), self.per_page)
-        before = pages[page_of_row[:regraded], places[:regraded]]
-        pages[page_of_row, places] = after
+        before = np.empty_like(after)
+        # Labels may touch every page of the view, and those must not all be in memory at once.
+        for first in range(0, len(touched), _PAGES_AT_ONCE):
+            some = touched[first : first + _PAGES_AT_ONCE].tolist()
+            rows = np.flatnonzero(page_of_row // _PAGES_AT_ONCE == first // _PAGES_AT_ONCE)
+            pages, cells = self._read(some), (page_of_row[rows] - first, places[rows])
+            before[rows], pages[cells] = pages[cells], after[rows]
+            self._write(some, pages, is_pending)
+        self.count += len(self._created)
+        self._created, self._regraded = [], {}
+        return Changes(after[regraded:], before[:regraded], after[:regraded])
 
+    def _read(self, numbers: list[int]) -> Rows:
+        query = "SELECT number, rows FROM json_each(?) CROSS JOIN pages ON number = value"
+        stored = dict(self._db.execute(query, (str(numbers),)))
+        # A position of 0 marks a place that no trial has taken yet, or an erased trial's.
+        empty = bytes(self.per_page * self._struct.size)
+        buffer = bytearray().join([stored.get(number, empty) for number in numbers])
+        return np.frombuffer(buffer, self.dtype).reshape(len(numbers), self.per_page)
+
+    def _write(
+        self, numbers: list[int], pages: Rows, is_pending: Callable[[Rows], NDArray[np.bool_]]
+    ) -> None:
         self._db.executemany(
             f"INSERT INTO pages VALUES (?1, ?2, ?3, nullif(?4, {NEVER}), ?5) ON CONFLICT DO UPDATE "
             f"SET earliest = ?2, latest = ?3, oldest_pending = nullif(?4, {NEVER}), rows = ?5",
-            zip(
-                touched.tolist(),
-                *page_bounds(pages, is_pending),
-                pages.view(np.uint8).reshape(len(touched), self.per_page * self._struct.size),
-                strict=True,
-            ),
+            zip(numbers, *page_bounds(pages, is_pending), pages.view(np.uint8), strict=True),
         )
-        self.count += len(self._created)
-        self._pages, self._created, self._regraded = {}, [], {}
-        return Changes(after[regraded:], before, after[:regraded])
 
     def between(self, since: int, until: int) -> Columns:
         """Return the trials with `since <= at < until`, in the log's order."""

@@ -3,6 +3,7 @@
 Events take effect one at a time in the log's order, so where batches end changes nothing.
 """
 
+import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -28,11 +29,16 @@ from streamgrade.grading.match.rules import FORBIDDEN
 from streamgrade.grading.task import file_event
 from streamgrade.progress import progress_bar
 from streamgrade.store.incidents import Incident
-from streamgrade.store.log import BACKLOG_BATCH_EVENTS, BLOCK_EVENTS, StoredDamageError
+from streamgrade.store.log import BACKLOG_READ_EVENTS, BLOCK_EVENTS, StoredDamageError
 from streamgrade.store.log_records import Stored
 from streamgrade.store.rows import GRADE_STARTS, TrialRow, trial_row, under_facts
 from streamgrade.store.view import CaseState, Progress, View
 
+# Late labels touch pages all over a view, and a larger batch writes each of them less often.
+_MOST_EVENTS = 100_000
+# A batch stops growing at either, which bounds its memory and the wait for its grades.
+_ENOUGH_BYTES = 32 * 1024 * 1024
+_ENOUGH_SECONDS = 3
 # As TrialRow._make, without its Python frame.
 _as_row: Callable[[Any], TrialRow] = partial(tuple.__new__, TrialRow)
 _BEYOND_LABEL = attrgetter(*(name for name in Facts.__struct_fields__ if name != "label"))
@@ -45,29 +51,27 @@ def advance(view: View, up_to: int) -> int:
     """
     with view.writing() as progress:
         now = view.tallies.roll(now_micros())
-        events = view.log.read(progress.position, up_to, BACKLOG_BATCH_EVENTS)
-        if events:
-            _note_losses(view, progress.position, events)
-            batch = _Batch(view, progress, events)
-            batch.grade()
+        batch = _Batch(view, progress)
+        batch.grade_next(up_to)
+        if batch.events:
             view.save_cases(batch.cases)
+            batch.cases.clear()
             view.names.flush()
             changes = view.rows.flush(view.grader.is_pending)
             view.tallies.apply(changes, view.grader.tally_codes, now)
             if batch.superseded_rows:
                 removed = view.rows.remove(batch.superseded_rows, view.grader.is_pending)
                 view.tallies.remove(removed, view.grader.tally_codes, now)
-            last = events[-1]
             view.save_progress(
                 progress._replace(
-                    position=last.position,
-                    checksum=last.checksum,
+                    position=batch.position,
+                    checksum=batch.checksum,
                     trials=view.rows.count,
                     cases=batch.known,
                     last_label_at=batch.last_label_at,
                 )
             )
-    return len(events)
+    return batch.events
 
 
 def _note_losses(view: View, after: int, events: Sequence[Stored]) -> None:
@@ -88,19 +92,34 @@ def catch_up(view: View, up_to: int) -> None:
 
 
 class _Batch:
-    def __init__(self, view: View, progress: Progress, events: Sequence[Stored]) -> None:
-        self.cases = view.load_cases({stored.case_id for stored in events})
+    def __init__(self, view: View, progress: Progress) -> None:
+        self.events = 0
+        self.position, self.checksum = progress.position, progress.checksum
+        self.cases: dict[str, CaseState] = {}
         self.known = progress.cases
         self.last_label_at = progress.last_label_at
         self.superseded_rows: list[int] = []
-        self._events = events
         self._view = view
         self._grader = view.grader
 
-    def grade(self) -> None:
+    def grade_next(self, up_to: int) -> None:
+        size, deadline = 0, time.monotonic() + _ENOUGH_SECONDS
+        while room := min(BACKLOG_READ_EVENTS, _MOST_EVENTS - self.events):
+            if not (events := self._view.log.read(self.position, up_to, room)):
+                break
+            _note_losses(self._view, self.position, events)
+            self._grade(events)
+            self.events += len(events)
+            self.position, self.checksum = events[-1].position, events[-1].checksum
+            size += sum(map(len, map(attrgetter("message"), events)))
+            if size >= _ENOUGH_BYTES or time.monotonic() >= deadline:
+                break
+
+    def _grade(self, events: Sequence[Stored]) -> None:
         log = self._view.log
-        for start in range(0, len(self._events), BLOCK_EVENTS):
-            block = self._events[start : start + BLOCK_EVENTS]
+        self.cases |= self._view.load_cases({s.case_id for s in events}.difference(self.cases))
+        for start in range(0, len(events), BLOCK_EVENTS):
+            block = events[start : start + BLOCK_EVENTS]
             for stored, event in zip(block, log.decode_all(block), strict=True):
                 try:
                     self._apply(log.decode(stored) if event is None else event, stored)

@@ -21,7 +21,7 @@ HISTORY = [*(trace(f"c{n}") for n in range(12_000)), label("c0", "INV-2")]
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    monkeypatch.setattr("streamgrade.stream.batch.BACKLOG_BATCH_EVENTS", 5000)
+    monkeypatch.setattr("streamgrade.stream.batch._MOST_EVENTS", 5000)
 
 
 def test_old_version_is_served_and_pages_until_the_new_one_has_caught_up(cli):

@@ -25,7 +25,7 @@ def test_erasure_during_a_backlog_and_a_switch_needs_no_rebuild(cli, monkeypatch
     cli.feed(*records[:12])
     cli.ingest(*records[12:])
     for module, name, value in (
-        (batch, "BACKLOG_BATCH_EVENTS", 2),
+        (batch, "_MOST_EVENTS", 2),
         (log_erasing, "_SLICE_CASES", 2),
         (upkeep, "_WORK_SECONDS", 0),
         (upkeep, "_LOOK_SECONDS", 0),

@@ -65,7 +65,10 @@ def test_schedule_of_crashes_resends_and_reordering(cli, root, disk, monkeypatch
     rng, is_thorough = random.Random(seed), seed % 50 < 3
     # A large one has several pages of rows, and is read through the commands too.
     cases = 40 if is_thorough else 5
-    monkeypatch.setattr(batch, "BACKLOG_BATCH_EVENTS", rng.choice([cases // 2, cases * 2, 1000]))
+    monkeypatch.setattr(batch, "_MOST_EVENTS", rng.choice([cases // 2, cases * 2, 1000]))
+    # So that a batch takes several reads, and its rows several writes.
+    monkeypatch.setattr(batch, "BACKLOG_READ_EVENTS", cases)
+    monkeypatch.setattr("streamgrade.store.rows._PAGES_AT_ONCE", 1)
     with closing(World(root, disk)) as world:
         paged_for = play(world, rng, make_history(rng, cases, amends=True), cases)
         world.catch_up()

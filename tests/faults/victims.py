@@ -56,7 +56,7 @@ def _live(folder, output, work, arguments, death):
     os.chdir(folder)
     sys.stdout = sys.stderr = output.open("w", buffering=1)
     # Several batches and parts, however short the log is.
-    batch.BACKLOG_BATCH_EVENTS, units.UNIT_EVENTS, units.cores = 8, 8, lambda: 1
+    batch._MOST_EVENTS, units.UNIT_EVENTS, units.cores = 8, 8, lambda: 1
     if death is None:
         return work(*arguments)
     write, delay = death

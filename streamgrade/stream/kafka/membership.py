@@ -9,7 +9,7 @@ from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 
-from streamgrade.store.log import BACKLOG_BATCH_EVENTS, BATCH_BYTES, BLOCK_EVENTS
+from streamgrade.store.log import BACKLOG_READ_EVENTS, BATCH_BYTES, BLOCK_EVENTS
 from streamgrade.stream.kafka.clients import connect
 from streamgrade.stream.kafka.copying import READER_OPTIONS
 from streamgrade.stream.kafka.settings import KafkaSettings
@@ -19,7 +19,7 @@ from streamgrade.stream.kafka.target import Target
 def records_in_a_batch(recent: Sequence[Any]) -> int:
     """Bound a poll in bytes too. The fetch's own limit counts them before they are decompressed."""
     size = sum(map(attrgetter("serialized_value_size"), recent))
-    return max(1, min(BACKLOG_BATCH_EVENTS, BATCH_BYTES * len(recent) // max(size, 1)))
+    return max(1, min(BACKLOG_READ_EVENTS, BATCH_BYTES * len(recent) // max(size, 1)))
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
