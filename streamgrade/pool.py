@@ -46,10 +46,7 @@ def worker_pool(workers: int, niceness: int = 0) -> Iterator[Pool]:
     if workers <= 1:
         yield Pool(None, 1)
         return
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    executor = ProcessPoolExecutor(workers, get_context("spawn"), _start_worker, (niceness,))
+    executor = process_executor(workers, niceness)
     try:
         yield Pool(executor, workers)
     except BrokenExecutor:
@@ -58,6 +55,14 @@ def worker_pool(workers: int, niceness: int = 0) -> Iterator[Pool]:
         ) from None
     finally:
         executor.shutdown(cancel_futures=True)
+
+
+def process_executor(workers: int, niceness: int = 0) -> Executor:
+    """Its processes start when they are first needed."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    return ProcessPoolExecutor(workers, get_context("spawn"), _start_worker, (niceness,))
 
 
 def _start_worker(niceness: int) -> None:

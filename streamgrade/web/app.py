@@ -40,6 +40,7 @@ def build_app(site: Site, token: str | None) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         async with AsyncExitStack() as running:
+            running.callback(site.checkers.close)
             for job in BACKGROUND:
                 await running.enter_async_context(job(site))
             yield

@@ -1,7 +1,5 @@
 """POST /v1/records."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -24,10 +22,8 @@ from streamgrade.web.site import site_of
 
 # Each query parameter's field in Defaults.
 _PARAMETERS = {"run": "run", "mode": "mode", "setVersion": "set_version"}
-# Checking this much takes less time than handing it to a thread.
+# Checking this much takes less time than handing it over.
 _SMALL_BODY_BYTES = 16 * 1024
-# More threads would add no speed, and each would hold a whole body's records.
-_CHECKING = ThreadPoolExecutor(1, "checking")
 
 
 async def post_records(request: Request) -> Response:
@@ -36,10 +32,7 @@ async def post_records(request: Request) -> Response:
     async with site.bodies.read(request) as body:
         read = partial(read_posted, body, defaults, request.headers.get("idempotency-key", ""))
         try:
-            if len(body) <= _SMALL_BODY_BYTES:
-                entries = read()
-            else:
-                entries = await asyncio.wrap_future(_CHECKING.submit(read))
+            entries = read() if len(body) <= _SMALL_BODY_BYTES else await site.checkers.run(read)
         except BadRecordsError as error:
             raise _refusal_of(error) from None
         except TooManyRecordsError:

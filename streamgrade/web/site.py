@@ -9,6 +9,7 @@ from streamgrade.intake.otlp.mapping import Mapping
 from streamgrade.store.directory import Store
 from streamgrade.stream.kafka.target import Target
 from streamgrade.web.bodies import Bodies
+from streamgrade.web.checkers import Checkers
 from streamgrade.web.span_receiver import Receiver
 from streamgrade.web.writer import Writer
 
@@ -20,6 +21,7 @@ class Site:
     target: Target | None
     writer: Writer
     bodies: Bodies = field(default_factory=Bodies)
+    checkers: Checkers = field(default_factory=Checkers)
     mapping: Mapping | None = None
 
     @cached_property

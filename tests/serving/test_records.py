@@ -3,10 +3,13 @@
 import gzip
 import http.client
 import json
+import os
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import count
+from pathlib import Path
 
 import httpx
 import pytest
@@ -206,3 +209,18 @@ def test_nothing_is_acknowledged_into_a_log_that_nobody_will_read(cli, start_ser
     cli.ingest(label())
     server.post(trial())
     assert graded(cli) == {"correct-match": 1}
+
+
+@pytest.mark.skipif(not Path("/proc").exists(), reason="the workers are found through /proc")
+def test_request_whose_worker_dies_can_be_sent_again(cli, start_server):
+    server = start_server()
+    first, second = ([trial(f"{name}{n}") for n in range(200)] for name in "ab")
+    server.post(*first)
+    threads = Path(f"/proc/{server.process.pid}/task").iterdir()
+    for child in " ".join((thread / "children").read_text() for thread in threads).split():
+        if "spawn_main" in Path(f"/proc/{child}/cmdline").read_text():
+            os.kill(int(child), signal.SIGKILL)
+    assert "worker process died" in str(server.post(*second, status=503))
+    assert server.post(*second) == {"accepted": 200}
+    cli("consume", "--once")
+    assert cli.outcomes() == {"pending": 400}
