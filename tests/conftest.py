@@ -14,6 +14,16 @@ from support.services import Broker, require
 from support.serving import ServerProcess
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log lone surrogates, which pytest-xdist can't send between its processes."""
+    report = yield
+    report.sections = [
+        (name, text.encode(errors="replace").decode()) for name, text in report.sections
+    ]
+    return report
+
+
 class Result(NamedTuple):
     status: int
     out: str
