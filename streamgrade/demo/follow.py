@@ -13,7 +13,7 @@ from streamgrade.events import jsontext
 from streamgrade.events.codec import Entry
 from streamgrade.events.times import DAY, SECOND, format_time
 from streamgrade.intake.records import Defaults, convert
-from streamgrade.store.log import BATCH_EVENTS
+from streamgrade.store.log_reading import BATCH_EVENTS
 
 _LABEL_DELAY = 20 * SECOND
 _TICK_SECONDS = 0.25

@@ -17,7 +17,8 @@ from streamgrade.erasure.expiring import (
 )
 from streamgrade.erasure.removing import Job, finish_erasures
 from streamgrade.errors import StreamgradeError
-from streamgrade.store.log import BATCH_EVENTS, Log
+from streamgrade.store.log import Log
+from streamgrade.store.log_reading import BATCH_EVENTS
 from streamgrade.stream.consumer import Consumer
 from streamgrade.stream.kafka.target import Target
 

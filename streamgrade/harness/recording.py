@@ -21,7 +21,8 @@ from streamgrade.intake.records import Defaults, convert
 from streamgrade.intake.sinks import open_sink
 from streamgrade.store import database
 from streamgrade.store.directory import Store
-from streamgrade.store.log import BATCH_EVENTS, Log
+from streamgrade.store.log import Log
+from streamgrade.store.log_reading import BATCH_EVENTS
 from streamgrade.stream.kafka.target import Target
 
 logger = logging.getLogger(__name__)

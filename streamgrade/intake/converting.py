@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from streamgrade.events.codec import Entry
 from streamgrade.events.problems import BadEventError
 from streamgrade.intake.records import Converted, Defaults, convert
-from streamgrade.store.log import BATCH_BYTES, BATCH_EVENTS
+from streamgrade.store.log_reading import BATCH_BYTES, BATCH_EVENTS
 
 # Records with their line numbers.
 Chunk = list[tuple[int, str]]

@@ -14,7 +14,8 @@ from streamgrade.progress import progress_bar
 from streamgrade.store.backup import MAGIC, Backed, Backup
 from streamgrade.store.directory import Store
 from streamgrade.store.incidents import Incident
-from streamgrade.store.log import BATCH_BYTES, BATCH_EVENTS, Log
+from streamgrade.store.log import Log
+from streamgrade.store.log_reading import BATCH_BYTES, BATCH_EVENTS
 from streamgrade.store.log_records import Appended, Message
 from streamgrade.stream.kafka.target import Target
 

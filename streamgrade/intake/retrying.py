@@ -5,7 +5,8 @@ from contextlib import closing, suppress
 
 from streamgrade.events.problems import BadEventError
 from streamgrade.store.directory import Store
-from streamgrade.store.log import BATCH_BYTES, BATCH_EVENTS, Log
+from streamgrade.store.log import Log
+from streamgrade.store.log_reading import BATCH_BYTES, BATCH_EVENTS
 from streamgrade.store.log_records import DeadLetter
 from streamgrade.stream.kafka.target import Target
 

@@ -20,7 +20,8 @@ from streamgrade.grading.graders import grader_for
 from streamgrade.grading.task import Rows
 from streamgrade.replay.units import UNIT_EVENTS, Regraded, run_units
 from streamgrade.store.directory import Store
-from streamgrade.store.log import BLOCK_EVENTS, DamagedEventError, Log
+from streamgrade.store.log import Log
+from streamgrade.store.log_reading import BLOCK_EVENTS, DamagedEventError
 from streamgrade.store.rows import TrialRow, packing
 from streamgrade.store.view import CaseState, View
 

@@ -22,7 +22,8 @@ from streamgrade.events.codec import (
 from streamgrade.events.problems import BadEventError
 from streamgrade.progress import progress_bar
 from streamgrade.store.directory import Store
-from streamgrade.store.log import Log, require_intact
+from streamgrade.store.log import Log
+from streamgrade.store.log_reading import require_intact
 from streamgrade.store.log_records import DeadLetter, Handover
 
 MAGIC = b"Obj\x01"

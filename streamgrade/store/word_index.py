@@ -14,7 +14,8 @@ from streamgrade.events.problems import BadEventError
 from streamgrade.store import database
 from streamgrade.store.directory import Store
 from streamgrade.store.locks import Lock, turn_to_write
-from streamgrade.store.log import BATCH_EVENTS, Log
+from streamgrade.store.log import Log
+from streamgrade.store.log_reading import BATCH_EVENTS
 from streamgrade.store.words import words_of
 
 FOLDER = "search"

@@ -29,7 +29,7 @@ from streamgrade.grading.match.rules import FORBIDDEN
 from streamgrade.grading.task import file_event
 from streamgrade.progress import progress_bar
 from streamgrade.store.incidents import Incident
-from streamgrade.store.log import BACKLOG_READ_EVENTS, BLOCK_EVENTS, StoredDamageError
+from streamgrade.store.log_reading import BACKLOG_READ_EVENTS, BLOCK_EVENTS, StoredDamageError
 from streamgrade.store.log_records import Stored
 from streamgrade.store.rows import GRADE_STARTS, TrialRow, trial_row, under_facts
 from streamgrade.store.view import CaseState, Progress, View

@@ -8,7 +8,7 @@ import time
 import msgspec
 
 from streamgrade.store import database
-from streamgrade.store.log import DamagedEventError
+from streamgrade.store.log_reading import DamagedEventError
 from streamgrade.store.log_records import Handover
 from streamgrade.store.view import View
 from streamgrade.stream.handover import advance_past

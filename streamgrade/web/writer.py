@@ -12,7 +12,7 @@ from streamgrade.events.codec import Entry
 from streamgrade.intake.sinks import Sink, open_sink
 from streamgrade.present.text import counted
 from streamgrade.store.directory import Store
-from streamgrade.store.log import BATCH_EVENTS
+from streamgrade.store.log_reading import BATCH_EVENTS
 from streamgrade.store.log_records import Appended
 from streamgrade.stream.kafka.target import Target
 from streamgrade.web.refusals import RETRY_AFTER_OUTAGE, RETRY_SOON, Refusal

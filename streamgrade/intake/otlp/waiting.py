@@ -19,7 +19,7 @@ from streamgrade.intake.otlp.spans import ERASED, Span, Unmapped
 from streamgrade.intake.otlp.tree import grow
 from streamgrade.store import database
 from streamgrade.store.locks import turn_to_write
-from streamgrade.store.log import BATCH_BYTES, BATCH_EVENTS
+from streamgrade.store.log_reading import BATCH_BYTES, BATCH_EVENTS
 
 FILE_NAME = "spans.db"
 _TABLES = """

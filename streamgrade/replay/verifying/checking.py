@@ -14,8 +14,9 @@ from streamgrade.replay.verifying.logs import log_findings
 from streamgrade.replay.verifying.views import differences
 from streamgrade.store import database
 from streamgrade.store.directory import Store
-from streamgrade.store.log import DamagedEventError, Log
+from streamgrade.store.log import Log
 from streamgrade.store.log_file import DamagedLogError
+from streamgrade.store.log_reading import DamagedEventError
 from streamgrade.store.losses import last_graded
 from streamgrade.store.view import View
 from streamgrade.stream.handover import outgoing_view

@@ -8,8 +8,9 @@ from streamgrade.events.times import DAY
 from streamgrade.progress import progress_bar
 from streamgrade.replay.verifying.findings import Finding
 from streamgrade.store.directory import Store
-from streamgrade.store.log import BLOCK_EVENTS, Log
+from streamgrade.store.log import Log
 from streamgrade.store.log_erasing import LogEraser
+from streamgrade.store.log_reading import BLOCK_EVENTS
 from streamgrade.store.log_records import Stored
 from streamgrade.store.losses import LOST_END, unnoted_loss
 

@@ -14,7 +14,8 @@ from streamgrade.errors import StreamgradeError
 from streamgrade.events.codec import MARKER
 from streamgrade.events.problems import BadEventError
 from streamgrade.store.directory import Store
-from streamgrade.store.log import BATCH_EVENTS, Log
+from streamgrade.store.log import Log
+from streamgrade.store.log_reading import BATCH_EVENTS
 from streamgrade.store.log_records import Bookmark, DeadLetter, Message
 from streamgrade.stream.kafka import topic
 from streamgrade.stream.kafka.clients import connect, explained

@@ -9,7 +9,7 @@ from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 
-from streamgrade.store.log import BACKLOG_READ_EVENTS, BATCH_BYTES, BLOCK_EVENTS
+from streamgrade.store.log_reading import BACKLOG_READ_EVENTS, BATCH_BYTES, BLOCK_EVENTS
 from streamgrade.stream.kafka.clients import connect
 from streamgrade.stream.kafka.copying import READER_OPTIONS
 from streamgrade.stream.kafka.settings import KafkaSettings
